@@ -1,0 +1,79 @@
+//! The settings, as plain data. One file serves every embedding, so it also holds what only hosts read.
+
+mod auth;
+mod error;
+mod forms;
+mod resource;
+
+use alloc::string::String;
+use alloc::vec::Vec;
+
+pub use auth::{ApiKey, Auth, Claims, Credentials, Jwt, Secret};
+pub(crate) use error::Place;
+pub use error::{ConfigError, Segment};
+pub use resource::{A2aVersion, Ownership, Resource, ResourceKind, Retention, Upstream};
+use serde::Deserialize;
+
+/// Everything in `agentwicket.yaml`.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a mapping of settings")]
+#[non_exhaustive]
+pub struct Config {
+    /// The address that the gateway listens on.
+    pub listen: Option<String>,
+    /// Where clients reach the gateway. Agent Cards are rewritten to it. The default is the listen address.
+    pub public_url: Option<String>,
+    /// More names for a gateway that is on loopback with no `auth`, where any other `Host` is refused.
+    pub allowed_hosts: Vec<String>,
+    /// The certificate with which the gateway serves HTTPS.
+    pub tls: Option<Tls>,
+    /// A PEM file of certificate authorities to trust for upstreams, besides the system's.
+    pub upstream_ca: Option<String>,
+    /// Where routes and owners are kept: `sqlite:FILE`, `memory` or a `redis://` URL.
+    pub state: Option<Secret>,
+    /// How many records `state: memory` holds.
+    pub max_records: Option<usize>,
+    /// How many bytes of requests and replies one process holds at once.
+    pub max_memory_bytes: Option<usize>,
+    /// How long running calls and streams get to finish after SIGTERM.
+    pub shutdown_grace_seconds: Option<f64>,
+    /// How callers are identified.
+    pub auth: Option<Auth>,
+    /// Whether the engine runs inside the app that it guards, as middleware does.
+    pub embedded: bool,
+    /// What is guarded. With none, one A2A agent at `/`.
+    pub resources: Vec<Resource>,
+}
+
+/// The gateway's own certificate.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a mapping with certificate and key")]
+#[non_exhaustive]
+pub struct Tls {
+    /// A PEM file with the certificate chain.
+    pub certificate: String,
+    /// A PEM file with the private key.
+    pub key: String,
+}
+
+impl Config {
+    /// Reads settings from JSON text.
+    ///
+    /// # Errors
+    ///
+    /// If the text is not JSON, or a field is unknown or has the wrong type.
+    pub fn from_json(text: &str) -> Result<Self, ConfigError> {
+        let text = text.strip_prefix('\u{feff}').unwrap_or(text);
+        let not_json = |error| Place::ROOT.error(format_args!("the config is not JSON: {error}"));
+        Self::from_value(serde_json::from_str(text).map_err(not_json)?)
+    }
+
+    /// Reads settings from a parsed document.
+    ///
+    /// # Errors
+    ///
+    /// If a field is unknown or has the wrong type.
+    pub fn from_value(document: serde_json::Value) -> Result<Self, ConfigError> {
+        error::read(&Place::ROOT, document)
+    }
+}

@@ -1,0 +1,200 @@
+//! What the engine makes of one request.
+
+use alloc::borrow::{Cow, ToOwned};
+use alloc::boxed::Box;
+use alloc::string::String;
+use alloc::sync::Arc;
+use alloc::vec::Vec;
+
+use crate::a2a::{Dialect, ListParameters, Operation};
+use crate::refusal::Refusal;
+
+crate::named_enum! {
+    /// The protocol of a request.
+    Protocol {
+        /// Agent2Agent.
+        A2a = "a2a",
+        /// The Model Context Protocol.
+        Mcp = "mcp",
+    }
+}
+
+crate::named_enum! {
+    /// How a request is carried over HTTP.
+    Binding {
+        /// JSON-RPC.
+        JsonRpc = "jsonrpc",
+        /// A2A's HTTP+JSON.
+        Rest = "rest",
+        /// A plain `GET` of a document that describes the resource, such as its Agent Card.
+        Discovery = "discovery",
+    }
+}
+
+crate::named_enum! {
+    /// The shape of a JSON-RPC message.
+    MessageKind {
+        /// A call with an `id`.
+        Request = "request",
+        /// A call without one.
+        Notification = "notification",
+        /// A result or an error.
+        Response = "response",
+        /// An array.
+        Batch = "batch",
+    }
+}
+
+crate::named_enum! {
+    /// A group of related methods.
+    Family {
+        /// Sending messages.
+        Message = "message",
+        /// Reading, listing, following and cancelling tasks.
+        Task = "task",
+        /// Managing webhooks.
+        PushNotification = "push_notification",
+        /// Reading the Agent Card.
+        AgentCard = "agent_card",
+        /// A method from `extra_methods`.
+        Extension = "extension",
+    }
+}
+
+/// What a request is, and whether it is valid. It borrows from the body.
+///
+/// Valid does not mean authorized: only an [`Exchange`](crate::Exchange) knows the caller and checks owners.
+#[derive(Clone, Debug, Default)]
+pub struct Decision<'a> {
+    pub(crate) refusal: Option<Refusal>,
+    pub(crate) protocol: Option<Protocol>,
+    pub(crate) binding: Option<Binding>,
+    pub(crate) kind: Option<MessageKind>,
+    pub(crate) family: Option<Family>,
+    pub(crate) streaming: bool,
+    pub(crate) version: Option<&'static str>,
+    pub(crate) method: Option<Cow<'a, str>>,
+    pub(crate) original_method: Option<Cow<'a, str>>,
+    pub(crate) id: Option<Cow<'a, [u8]>>,
+    pub(crate) task_id: Option<Cow<'a, str>>,
+    pub(crate) context_id: Option<Cow<'a, str>>,
+    pub(crate) attributes: Vec<(Arc<str>, String)>,
+
+    pub(crate) operation: Option<&'static Operation>,
+    pub(crate) dialect: Dialect,
+    pub(crate) other_tasks: Vec<String>,
+    pub(crate) tenant: Option<Cow<'a, str>>,
+    /// As JSON text.
+    pub(crate) message_id: Option<Cow<'a, [u8]>>,
+    pub(crate) list: Option<Box<ListParameters>>,
+}
+
+impl Decision<'_> {
+    /// Whether nothing is wrong with the request.
+    pub fn valid(&self) -> bool {
+        self.refusal.is_none()
+    }
+
+    /// What is wrong with it.
+    pub fn refusal(&self) -> Option<&Refusal> {
+        self.refusal.as_ref()
+    }
+
+    /// The protocol of the resource that it is for.
+    pub fn protocol(&self) -> Option<Protocol> {
+        self.protocol
+    }
+
+    /// How it is carried.
+    pub fn binding(&self) -> Option<Binding> {
+        self.binding
+    }
+
+    /// The method. For A2A it is the 1.0 name, in every version and binding. `None` if the method is unknown.
+    pub fn method(&self) -> Option<&str> {
+        self.method.as_deref()
+    }
+
+    /// The JSON-RPC method as the client wrote it.
+    pub fn original_method(&self) -> Option<&str> {
+        self.original_method.as_deref()
+    }
+
+    /// The method's group.
+    pub fn family(&self) -> Option<Family> {
+        self.family
+    }
+
+    /// The shape of the message.
+    pub fn kind(&self) -> Option<MessageKind> {
+        self.kind
+    }
+
+    /// Whether the method answers with a stream.
+    pub fn streaming(&self) -> bool {
+        self.streaming
+    }
+
+    /// The protocol's version, such as `1.0`.
+    pub fn version(&self) -> Option<&'static str> {
+        self.version
+    }
+
+    /// The JSON-RPC `id` as JSON text, exactly as it was written.
+    pub fn request_id(&self) -> Option<&str> {
+        core::str::from_utf8(self.id.as_deref()?).ok()
+    }
+
+    /// The task that the request is about.
+    pub fn task_id(&self) -> Option<&str> {
+        self.task_id.as_deref()
+    }
+
+    /// The context that the request is about.
+    pub fn context_id(&self) -> Option<&str> {
+        self.context_id.as_deref()
+    }
+
+    /// The configured `attributes` that the request has: each name, and the value as JSON text.
+    pub fn attributes(&self) -> impl ExactSizeIterator<Item = (&str, &str)> {
+        self.attributes.iter().map(|(name, value)| (&**name, &**value))
+    }
+
+    /// A decision that no longer borrows from the body.
+    pub fn into_owned(self) -> Decision<'static> {
+        fn own<T: ToOwned + ?Sized>(value: Option<Cow<'_, T>>) -> Option<Cow<'static, T>> {
+            value.map(|value| Cow::Owned(value.into_owned()))
+        }
+        // A known method's names are in the table, so they need no copy.
+        let names = self.operation.map(Operation::names).unwrap_or_default();
+        let name = |name: Option<Cow<'_, str>>| {
+            names
+                .into_iter()
+                .flatten()
+                .find(|known| name.as_deref() == Some(known))
+                .map(Cow::Borrowed)
+                .or_else(|| own(name))
+        };
+        Decision {
+            refusal: self.refusal,
+            protocol: self.protocol,
+            binding: self.binding,
+            kind: self.kind,
+            family: self.family,
+            streaming: self.streaming,
+            version: self.version,
+            method: name(self.method),
+            original_method: name(self.original_method),
+            id: own(self.id),
+            task_id: own(self.task_id),
+            context_id: own(self.context_id),
+            attributes: self.attributes,
+            operation: self.operation,
+            dialect: self.dialect,
+            other_tasks: self.other_tasks,
+            tenant: own(self.tenant),
+            message_id: own(self.message_id),
+            list: self.list,
+        }
+    }
+}

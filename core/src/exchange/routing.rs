@@ -1,0 +1,317 @@
+//! Checks who owns what the request names, and picks the replica.
+
+use alloc::string::String;
+use alloc::sync::Arc;
+use alloc::vec::Vec;
+use core::hash::{Hash, Hasher};
+
+use siphasher::sip::SipHasher13;
+
+use super::access::CONDITIONAL_HEADERS;
+use super::{Admission, Affinity, Exchange, Forward, Lane, Phase, Step, misuse};
+use crate::a2a::{Action, Call, CardPlace};
+use crate::config::Ownership;
+use crate::decision::Binding;
+use crate::http::HeaderEdit;
+use crate::identity::Owner;
+use crate::ledger::{Answer, Consult, Entry, Key, Kind, Operation};
+use crate::refusal::{Reason, Refusal};
+use crate::topology::Replica;
+
+#[derive(Debug, Default)]
+pub(super) struct Route {
+    pub replica: Option<Arc<Replica>>,
+    /// Whether the replica holds what the request is about, so that no other will do.
+    pinned: bool,
+    /// Whether a replica that does not know the task is a reason to try the next.
+    pub searching: bool,
+    tried: Vec<Arc<str>>,
+    /// Ranks the replicas for this request.
+    spread: u64,
+    /// The replica that a new context was claimed for.
+    claimed_for: Option<Arc<str>>,
+    /// The backend's own token for the page that is asked for.
+    page_token: Option<Arc<str>>,
+    /// What each operation of the consult was for.
+    purposes: smallvec::SmallVec<[Purpose; 4]>,
+    pub deadline_ms: u64,
+}
+
+/// In order of precedence: the task's replica beats the context's, which beats that of a task referred to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Purpose {
+    Cursor,
+    Task,
+    Context,
+    OtherTask,
+    Limit,
+}
+
+impl Exchange {
+    pub(super) fn action(&self) -> Action {
+        self.decision.operation.map_or(Action::Other, |operation| operation.action)
+    }
+
+    pub(super) fn admit(&mut self) -> Step {
+        let settings = &self.policy.settings;
+        let (lane, limit) = match self.action() {
+            Action::Listen => (Lane::Listen, settings.max_listeners),
+            _ => (Lane::Call, settings.max_concurrency),
+        };
+        self.phase = Phase::Admitting;
+        Step::Admit(Admission { resource: self.policy.name.clone(), lane, limit })
+    }
+
+    pub(super) fn on_admitted(&mut self) -> Result<Step, Refusal> {
+        self.route.spread = self.spread();
+        let (decision, action) = (&self.decision, self.action());
+        let lookup = |kind, id: &str| Operation::Lookup(Key { kind, id: id.into() });
+        let mut operations = Vec::new();
+        let mut purposes = smallvec::SmallVec::new();
+        let mut ask = |purpose, operation| {
+            purposes.push(purpose);
+            operations.push(operation);
+        };
+        let is_metered = decision.binding != Some(Binding::Discovery);
+        if let Some(limit) = self.policy.settings.quota_requests_per_minute.filter(|_| is_metered) {
+            ask(Purpose::Limit, Operation::Count { caller: self.caller.as_ref().map(|it| it.owner().clone()), limit });
+        }
+        if action == Action::Send && decision.task_id.is_none() && self.caller.is_some() {
+            ask(Purpose::Limit, Operation::CheckRoom);
+        }
+        decision.task_id.iter().for_each(|task| ask(Purpose::Task, lookup(Kind::Task, task)));
+        decision.other_tasks.iter().for_each(|task| ask(Purpose::OtherTask, lookup(Kind::Task, task)));
+        match decision.context_id() {
+            Some(context) if action == Action::Send => {
+                let replica = self.best_replica().ok_or_else(no_replica)?.name.clone();
+                ask(Purpose::Context, Operation::Claim(self.entry(Kind::Context, context, replica.clone(), None)));
+                self.route.claimed_for = Some(replica);
+            }
+            Some(context) if !self.lists_from_ledger() => ask(Purpose::Context, lookup(Kind::Context, context)),
+            _ => {}
+        }
+        if let Some(token) =
+            decision.list.as_ref().and_then(|list| list.page_token()).filter(|_| self.filters_backend_page())
+        {
+            ask(Purpose::Cursor, lookup(Kind::Cursor, token));
+        }
+        self.route.purposes = purposes;
+        if operations.is_empty() {
+            return self.on_routes(Vec::new());
+        }
+        self.phase = Phase::Routing;
+        Ok(self.consult(operations))
+    }
+
+    pub(super) fn on_routes(&mut self, answers: Vec<Answer>) -> Result<Step, Refusal> {
+        let purposes = core::mem::take(&mut self.route.purposes);
+        if answers.len() != purposes.len() {
+            return Err(misuse());
+        }
+        let mut holder: Option<(Purpose, Arc<Replica>)> = None;
+        let mut affinity = Affinity::New;
+        for (purpose, answer) in purposes.into_iter().zip(answers) {
+            self.check_answer(purpose, &answer)?;
+            let (replica, data) = match answer {
+                Answer::Found { replica, data } => (replica, data),
+                Answer::Foreign { replica } => (replica, None),
+                Answer::Missing => {
+                    affinity = Affinity::Miss;
+                    continue;
+                }
+                _ => continue,
+            };
+            if purpose == Purpose::Context {
+                self.route.claimed_for = None;
+            }
+            let Some(replica) = self.replicas.iter().find(|known| known.name == replica).cloned() else {
+                affinity = Affinity::Moved;
+                continue;
+            };
+            // A task that is only referred to makes its replica the better choice, not the only one.
+            if (purpose != Purpose::OtherTask || replica.healthy)
+                && holder.as_ref().is_none_or(|(best, _)| purpose < *best)
+            {
+                holder = Some((purpose, replica));
+            }
+            match purpose {
+                Purpose::Task => self.known.take_task(self.decision.task_id(), data.as_deref()),
+                Purpose::Context => self.known.context = self.decision.context_id().map(String::from),
+                Purpose::Cursor => self.route.page_token = data,
+                _ => {}
+            }
+        }
+        if self.lists_from_ledger() {
+            return self.list_tasks();
+        }
+        self.tally.affinity = Some(if holder.is_some() { Affinity::Hit } else { affinity });
+        self.route.pinned = holder.as_ref().is_some_and(|(purpose, _)| *purpose != Purpose::OtherTask);
+        self.route.searching = holder.is_none() && self.action() == Action::Read && self.can_fetch;
+        match holder {
+            Some((_, replica)) if !replica.healthy => Err(owner_down()),
+            Some((_, replica)) => Ok(self.forward(replica)),
+            None => self.forward_to_next().ok_or_else(no_replica),
+        }
+    }
+
+    pub(super) fn on_unreachable(&mut self) -> Result<Step, Refusal> {
+        match self.route.pinned {
+            true => Err(owner_down()),
+            false if self.client_left => Ok(self.finish(false)),
+            false => self.can_fetch.then(|| self.forward_to_next()).flatten().ok_or_else(no_replica),
+        }
+    }
+
+    /// Forwards to the best replica that has not been tried.
+    pub(super) fn forward_to_next(&mut self) -> Option<Step> {
+        self.route.tried.extend(self.route.replica.as_ref().map(|replica| replica.name.clone()));
+        let replica = self.best_replica()?.clone();
+        Some(self.forward(replica))
+    }
+
+    /// Moves a search for a task on to the next healthy replica, if there is one.
+    pub(super) fn search_on(&mut self) -> Option<Step> {
+        let current = self.route.replica.as_ref().filter(|_| self.route.searching)?;
+        let is_next = |other: &Arc<Replica>| {
+            other.healthy && other.name != current.name && !self.route.tried.contains(&other.name)
+        };
+        self.replicas.iter().any(is_next).then(|| self.forward_to_next()).flatten()
+    }
+
+    pub(super) fn consult(&self, operations: Vec<Operation>) -> Step {
+        let owner = self.caller.as_ref().map(|caller| match self.policy.settings.ownership {
+            Ownership::Tenant => Owner::tenant(caller.tenant()),
+            _ => caller.owner().clone(),
+        });
+        Step::Consult(Consult { resource: self.policy.name.clone(), owner, operations })
+    }
+
+    pub(super) fn entry(&self, kind: Kind, id: &str, replica: Arc<str>, data: Option<&str>) -> Entry {
+        Entry {
+            key: Key { kind, id: id.into() },
+            replica,
+            data: data.map(Arc::from),
+            lifetime: self.policy.lifetime(kind),
+        }
+    }
+
+    /// A request that the engine makes itself. It has the client's headers, so that the upstream sees the same caller.
+    pub(super) fn own_request(
+        &self,
+        replica: &Arc<Replica>,
+        method: &'static str,
+        target: String,
+        body: Vec<u8>,
+    ) -> Forward {
+        let mut headers = self.inbound.upstream_headers.clone();
+        headers.extend(
+            CONDITIONAL_HEADERS.into_iter().chain(["content-encoding", "content-type"]).map(HeaderEdit::remove),
+        );
+        headers.push(HeaderEdit::set("accept", "application/json"));
+        headers.extend((!body.is_empty()).then(|| HeaderEdit::set("content-type", "application/json")));
+        let timeout_ms = self.policy.timeout_ms;
+        Forward { replica: replica.clone(), target, method: Some(method), headers, body: Some(body.into()), timeout_ms }
+    }
+
+    pub(super) fn own_call(&self, replica: &Arc<Replica>, call: Call) -> Forward {
+        let endpoint = self.inbound.suffix.get(..self.inbound.endpoint_len).unwrap_or_default();
+        self.own_request(replica, call.method, replica.target(&[endpoint, &call.suffix].concat()), call.body)
+    }
+
+    /// Rendezvous hashing: every gateway ranks the replicas alike, and one that leaves moves only its own share.
+    /// An unhealthy replica is tried only when no healthy one is left, as it may be back.
+    pub(super) fn best_replica(&self) -> Option<&Arc<Replica>> {
+        if let ([only], []) = (&*self.replicas, &*self.route.tried) {
+            return Some(only);
+        }
+        let untried = self.replicas.iter().filter(|replica| !self.route.tried.contains(&replica.name));
+        untried.max_by_key(|replica| {
+            (replica.healthy, SipHasher13::new_with_keys(self.route.spread, 0).hash(replica.name.as_bytes()))
+        })
+    }
+
+    /// Requests that belong together get the same ranking without any stored state, a retried send among them.
+    fn spread(&self) -> u64 {
+        let decision = &self.decision;
+        let id = decision.context_id().or(decision.task_id()).map(str::as_bytes).or(decision.message_id.as_deref());
+        let Some(id) = id.filter(|_| self.replicas.len() > 1) else { return self.entropy as u64 };
+        let mut hasher = SipHasher13::new();
+        hasher.write(id);
+        self.caller.as_ref().map_or("", |caller| caller.owner().as_str()).hash(&mut hasher);
+        hasher.finish()
+    }
+
+    fn check_answer(&mut self, purpose: Purpose, answer: &Answer) -> Result<(), Refusal> {
+        let refusal = match (purpose, answer) {
+            (_, Answer::OverQuota) => {
+                let limit = self.policy.settings.quota_requests_per_minute.unwrap_or_default();
+                let message = alloc::format!("the quota of {limit} requests a minute is used up; retry in 60 seconds");
+                return Err(Refusal::new(Reason::QuotaExceeded, message));
+            }
+            (_, Answer::Full) => return Err(ledger_full()),
+            (Purpose::Cursor, Answer::Missing | Answer::Foreign { .. }) => {
+                Refusal::new(Reason::InvalidParams, "pageToken is unknown or has expired; start again without it")
+            }
+            (Purpose::Task | Purpose::OtherTask, Answer::Missing | Answer::Foreign { .. }) => Refusal::task_not_found(),
+            (Purpose::Context, Answer::Foreign { .. }) if self.action() == Action::Send => Refusal::new(
+                Reason::ContextTaken,
+                "this contextId is taken; choose another, or leave it out to be given one",
+            ),
+            _ => return Ok(()),
+        };
+        self.enforce(refusal)
+    }
+
+    /// Refuses where owners are enforced, takes note where they are observed, and otherwise lets it pass.
+    pub(super) fn enforce(&mut self, refusal: Refusal) -> Result<(), Refusal> {
+        if self.policy.is_guarded() {
+            return Err(refusal);
+        }
+        if self.policy.site.has_auth {
+            self.tally.would_refuse.get_or_insert(refusal.reason);
+        }
+        Ok(())
+    }
+
+    fn forward(&mut self, replica: Arc<Replica>) -> Step {
+        if let Some(claimed_for) = &self.route.claimed_for {
+            self.known.context = self.decision.context_id().filter(|_| *claimed_for == replica.name).map(String::from);
+        }
+        let forward = if self.decision.binding == Some(Binding::Discovery) {
+            let place = self.endpoints.card.unwrap_or(CardPlace::UnderUpstream);
+            self.own_request(&replica, "GET", place.target(&replica), Vec::new())
+        } else if let Some(token) = &self.route.page_token {
+            self.own_call(&replica, Call::list_from(&self.decision, token))
+        } else {
+            let (target, headers) = (replica.target(&self.inbound.suffix), self.inbound.upstream_headers.clone());
+            Forward {
+                replica: replica.clone(),
+                target,
+                method: None,
+                headers,
+                body: None,
+                timeout_ms: self.policy.timeout_ms,
+            }
+        };
+        self.route.deadline_ms = self.now_ms.saturating_add(forward.timeout_ms);
+        self.tally.replica = Some(replica.name.clone());
+        self.route.replica = Some(replica);
+        self.phase = Phase::Forwarding;
+        Step::Forward(forward)
+    }
+}
+
+pub(super) fn no_replica() -> Refusal {
+    Refusal::new(Reason::NoReplica, "no replica can be reached; the request was not delivered, so try again")
+}
+
+pub(super) fn owner_down() -> Refusal {
+    Refusal::new(
+        Reason::OwnerDown,
+        "the replica that holds this conversation is down; the request was not delivered, so try again",
+    )
+}
+
+pub(super) fn ledger_full() -> Refusal {
+    Refusal::new(Reason::LedgerFull, "the ledger has no room for new work")
+}

@@ -1,0 +1,151 @@
+//! What an exchange came to, for logs and metrics. It holds no payload and no credential.
+
+use alloc::string::String;
+use alloc::sync::Arc;
+
+use serde::Serialize;
+
+use crate::decision::{Binding, Family, Protocol};
+use crate::refusal::Reason;
+
+crate::named_enum! {
+    /// How an exchange ended.
+    Outcome {
+        /// The upstream's answer, or the engine's own, reached the client.
+        Ok = "ok",
+        /// The engine refused the request, and the upstream never saw it.
+        Refused = "refused",
+        /// The upstream answered with an error: an HTTP one, or a JSON-RPC one inside HTTP 200.
+        UpstreamError = "upstream_error",
+        /// The request was acceptable, but could not be carried through.
+        Failed = "failed",
+        /// The client left before the end.
+        ClientClosed = "client_closed",
+        /// The stream was ended because the host was shutting down.
+        Drained = "drained",
+        /// The request was not the protocol's, and went to the app untouched.
+        Bypassed = "bypassed",
+    }
+}
+
+crate::named_enum! {
+    /// How the replica was chosen.
+    Affinity {
+        /// The request named nothing that exists yet.
+        New = "new",
+        /// The ledger knew the replica.
+        Hit = "hit",
+        /// The request named something that the ledger did not know.
+        Miss = "miss",
+        /// The replica that the ledger knew has left.
+        Moved = "moved",
+    }
+}
+
+/// The record of one exchange. It is the same for the same call in every version and binding.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, serde::Deserialize)]
+pub struct Summary {
+    /// The resource that the request was for.
+    pub resource: Option<String>,
+    /// Its protocol.
+    pub protocol: Option<Protocol>,
+    /// How the request was carried.
+    pub binding: Option<Binding>,
+    /// The protocol's version.
+    pub version: Option<String>,
+    /// The method, if it is a known one.
+    pub method: Option<String>,
+    /// The method's group.
+    pub family: Option<Family>,
+    /// The caller's tenant.
+    pub tenant: Option<String>,
+    /// The caller, or the user it acted for.
+    pub principal: Option<String>,
+    /// The task that the request or its reply named.
+    pub task_id: Option<String>,
+    /// The context that the request or its reply named.
+    pub context_id: Option<String>,
+    /// The last state that the task was seen in, as 0.3 spells it.
+    pub task_state: Option<String>,
+    /// The replica that was last tried.
+    pub replica: Option<String>,
+    /// How that replica was chosen.
+    pub affinity: Option<Affinity>,
+    /// How the exchange ended.
+    pub outcome: Outcome,
+    /// The HTTP status that the client got.
+    pub status: Option<u16>,
+    /// Why the engine refused or failed.
+    pub reason: Option<Reason>,
+    /// The same, for a person.
+    pub message: Option<String>,
+    /// What `ownership: observe` let through.
+    pub would_refuse: Option<Reason>,
+    /// The code of the upstream's JSON-RPC error.
+    pub error_code: Option<i32>,
+    /// The size of the request's body.
+    pub request_bytes: u64,
+    /// The size of the body that the client got.
+    pub response_bytes: u64,
+    /// How many events the stream had.
+    pub events: u64,
+    /// How long the first event took.
+    pub first_event_ms: Option<u64>,
+    /// How long the exchange took.
+    pub duration_ms: u64,
+}
+
+/// The parts of a [`Summary`] that are counted along the way.
+#[derive(Debug, Default)]
+pub(super) struct Tally {
+    pub outcome: Option<Outcome>,
+    pub status: Option<u16>,
+    pub affinity: Option<Affinity>,
+    pub would_refuse: Option<Reason>,
+    pub error_code: Option<i32>,
+    pub task_state: Option<&'static str>,
+    pub replica: Option<Arc<str>>,
+    pub request_bytes: usize,
+    pub response_bytes: u64,
+    pub events: u64,
+    pub first_event_ms: Option<u64>,
+}
+
+impl super::Exchange {
+    /// What the exchange has come to so far.
+    pub fn summary(&self) -> Summary {
+        let (decision, tally) = (&self.decision, &self.tally);
+        let refusal = decision.refusal();
+        Summary {
+            resource: self.resource().map(String::from),
+            protocol: decision.protocol,
+            binding: decision.binding,
+            version: decision.version.map(String::from),
+            method: decision.method().map(String::from),
+            family: decision.family,
+            tenant: self.caller.as_ref().map(|caller| caller.tenant().into()),
+            principal: self.caller.as_ref().map(|caller| caller.subject().into()),
+            task_id: decision.task_id().or(self.known.task.as_deref()).map(String::from),
+            context_id: decision.context_id().or(self.known.context.as_deref()).map(String::from),
+            task_state: tally.task_state.map(String::from),
+            replica: tally.replica.as_deref().map(String::from),
+            affinity: tally.affinity,
+            outcome: self.outcome(),
+            status: tally.status,
+            reason: refusal.map(|refusal| refusal.reason),
+            message: refusal.map(alloc::string::ToString::to_string),
+            would_refuse: tally.would_refuse,
+            error_code: tally.error_code,
+            request_bytes: tally.request_bytes as u64,
+            response_bytes: tally.response_bytes,
+            events: tally.events,
+            first_event_ms: tally.first_event_ms,
+            duration_ms: self.now_ms.saturating_sub(self.started_ms),
+        }
+    }
+
+    /// How the exchange has gone so far.
+    pub fn outcome(&self) -> Outcome {
+        self.tally.outcome.unwrap_or(Outcome::Ok)
+    }
+}

@@ -1,0 +1,29 @@
+//! A resumable JSON scanner that validates every byte and picks out a compiled set of paths in one pass.
+//!
+//! [`Scanner`] holds the grammar. It tells the `tracker` about keys and values for as long as they lie on a path of
+//! the [`Schema`]; everything else is only validated, 64 bytes at a time where possible (`skim`).
+
+mod block;
+mod document;
+mod error;
+mod field;
+mod key;
+mod meter;
+mod number;
+mod path;
+mod scanner;
+mod schema;
+mod skim;
+mod string;
+#[cfg(test)]
+mod tests;
+mod tracker;
+mod utf8;
+
+pub(crate) use document::{Document, Value};
+pub(crate) use error::{Problem, ScanError};
+pub(crate) use field::Field;
+pub(crate) use key::{fold, snake_case};
+pub(crate) use path::Path;
+pub(crate) use scanner::{Limits, Scanner};
+pub(crate) use schema::{ANY_SCOPE, Kind, Kinds, Need, Schema, Scope, TooManyFields};

@@ -1,0 +1,31 @@
+//! What a captured value is for.
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Role {
+    // The JSON-RPC envelope.
+    Root,
+    JsonRpc,
+    Id,
+    Method,
+    Result,
+    Error,
+    ErrorCode,
+
+    /// The task that a message is about.
+    Task,
+    /// The same, written as a resource name: `tasks/{id}` and what is under it.
+    TaskName,
+    /// A task that is only referred to.
+    OtherTask,
+    Context,
+    State,
+    Tenant,
+    MessageId,
+    Webhook,
+    /// The start of the next item of a list.
+    Item,
+    /// A parameter of `ListTasks`, by its place in the table.
+    ListParameter(u8),
+    /// A configured attribute, by its place in the config.
+    Attribute(u16),
+}

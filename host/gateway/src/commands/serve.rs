@@ -1,0 +1,26 @@
+//! `agentwicket serve`
+
+use std::path::PathBuf;
+
+use super::flags::Flags;
+use crate::gateway::Blueprint;
+use crate::shutdown;
+
+#[derive(Debug, clap::Args)]
+pub struct Arguments {
+    /// The config file, in YAML or JSON
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    #[command(flatten)]
+    flags: Flags,
+}
+
+pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
+    let stop = shutdown::signal()?;
+    let blueprint = Blueprint::new(arguments.flags.apply(arguments.config.as_deref())?)?;
+    blueprint.describe().for_each(|line| tracing::info!("{line}"));
+    let server = blueprint.bind().await?;
+    println!("listening on {}", server.url());
+    server.run(stop).await;
+    Ok(())
+}

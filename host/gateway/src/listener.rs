@@ -1,0 +1,138 @@
+//! Accepts connections, and speaks HTTP/1.1 or HTTP/2 on them.
+
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use hyper::header::HeaderValue;
+use hyper::service::service_fn;
+use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use hyper_util::server::conn::auto;
+use hyper_util::server::graceful::{GracefulShutdown, Watcher};
+use socket2::{SockRef, TcpKeepalive};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::time::{sleep, timeout};
+use tokio_rustls::TlsAcceptor;
+
+use crate::gateway::Gateway;
+use crate::{proxy, shutdown};
+
+/// How long a connection may be silent between requests, or within a head. It is longer than load balancers keep
+/// their idle connections, so that they are the ones to close.
+const IDLE: Duration = Duration::from_secs(75);
+const HANDSHAKE: Duration = Duration::from_secs(10);
+
+pub struct Server {
+    gateway: Arc<Gateway>,
+    socket: TcpListener,
+    address: SocketAddr,
+    acceptor: Option<TlsAcceptor>,
+}
+
+pub fn bind(address: SocketAddr) -> io::Result<TcpListener> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    // On Windows this option would let another program take the port.
+    socket.set_reuseaddr(cfg!(unix))?;
+    socket.bind(address)?;
+    socket.listen(4096)
+}
+
+/// Has small writes go out at once, and a peer that vanished be noticed on a quiet stream.
+pub fn tune(stream: &TcpStream) -> io::Result<()> {
+    stream.set_nodelay(true)?;
+    SockRef::from(stream).set_tcp_keepalive(&TcpKeepalive::new().with_time(Duration::from_secs(60)))
+}
+
+impl Server {
+    pub fn new(gateway: Arc<Gateway>, socket: TcpListener, acceptor: Option<TlsAcceptor>) -> io::Result<Self> {
+        Ok(Self { gateway, address: socket.local_addr()?, socket, acceptor })
+    }
+
+    pub fn url(&self) -> String {
+        format!("{}://{}", if self.acceptor.is_some() { "https" } else { "http" }, self.address)
+    }
+
+    /// Serves until `stop`, and then drains. A second signal cuts that short.
+    pub async fn run(self, stop: impl Future<Output = ()>) {
+        let connections = GracefulShutdown::new();
+        tokio::select! {
+            () = self.accept(&connections) => {}
+            () = stop => {}
+        }
+        let Self { gateway, socket, .. } = self;
+        drop(socket);
+        tracing::info!("draining {} calls", gateway.runtime.running_calls());
+        let idle = async {
+            connections.shutdown().await;
+            // A call whose client has left may still be waiting for its task's ID.
+            while gateway.runtime.running_calls() > 0 {
+                sleep(Duration::from_millis(20)).await;
+            }
+        };
+        let again = async {
+            match shutdown::signal() {
+                Ok(signal) => signal.await,
+                Err(_) => std::future::pending().await,
+            }
+        };
+        let drained = tokio::select! {
+            drained = gateway.shutdown.drain(idle) => drained,
+            () = again => false,
+        };
+        if !drained {
+            tracing::warn!("stopping with {} calls unfinished", gateway.runtime.running_calls());
+        }
+    }
+
+    async fn accept(&self, connections: &GracefulShutdown) {
+        loop {
+            match self.socket.accept().await {
+                Ok((stream, peer)) => {
+                    let connection = Connection { gateway: self.gateway.clone(), peer, watcher: connections.watcher() };
+                    tokio::spawn(connection.open(stream, self.acceptor.clone()));
+                }
+                Err(error) => {
+                    // Usually the process is out of file descriptors, and retrying at once would spin.
+                    tracing::error!("cannot accept a connection: {error}");
+                    sleep(Duration::from_millis(100)).await;
+                }
+            }
+        }
+    }
+}
+
+struct Connection {
+    gateway: Arc<Gateway>,
+    peer: SocketAddr,
+    watcher: Watcher,
+}
+
+impl Connection {
+    async fn open(self, stream: TcpStream, acceptor: Option<TlsAcceptor>) -> io::Result<()> {
+        tune(&stream)?;
+        // hyper's own timer starts only once the first bytes have shown which HTTP version this is.
+        tokio::select! {
+            ready = timeout(IDLE, stream.readable()) => ready??,
+            () = self.gateway.shutdown.reached(Some(agentwicket_core::Lane::Listen)) => return Ok(()),
+        }
+        match acceptor {
+            // Boxed, so that plain connections do not carry the room for TLS.
+            Some(acceptor) => {
+                Box::pin(async { self.serve(timeout(HANDSHAKE, acceptor.accept(stream)).await??).await }).await
+            }
+            None => self.serve(stream).await,
+        }
+    }
+
+    async fn serve(self, stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) -> io::Result<()> {
+        let Self { gateway, peer, watcher } = self;
+        let client = HeaderValue::try_from(peer.ip().to_canonical().to_string()).map_err(io::Error::other)?;
+        let service = service_fn(move |request| proxy::handle(gateway.clone(), client.clone(), request));
+        let mut http = auto::Builder::new(TokioExecutor::new());
+        http.http1().timer(TokioTimer::new()).header_read_timeout(IDLE);
+        http.http2().timer(TokioTimer::new()).keep_alive_interval(IDLE).max_header_list_size(64 << 10);
+        watcher.watch(http.serve_connection(TokioIo::new(stream), service)).await.map_err(io::Error::other)
+    }
+}

@@ -1,0 +1,211 @@
+//! Takes an exchange's steps on hyper.
+
+mod body;
+mod client;
+mod headers;
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::Poll;
+use std::time::Duration;
+
+use agentwicket_core::{Event, Fetched, Forward, Outcome, ResponseHead, Step};
+use agentwicket_runtime::{Call, Reservation};
+pub use body::Outgoing;
+use client::Client;
+use futures_util::future::join_all;
+use hyper::body::Incoming;
+use hyper::header::{CONTENT_ENCODING, HeaderMap, HeaderValue};
+use hyper::{Request, Response};
+use tokio::sync::oneshot;
+use tokio::time::timeout;
+
+use crate::gateway::Gateway;
+use crate::upstream::{Arrival, Upstream};
+
+type Task = Pin<Box<dyn Future<Output = ()> + Send>>;
+
+/// Runs an exchange inside the connection's task until the response starts, which for most is the end. What is left
+/// then, or when hyper drops the request because the client has gone, goes on as a task of its own.
+pub async fn handle(
+    gateway: Arc<Gateway>,
+    peer: HeaderValue,
+    request: Request<Incoming>,
+) -> Result<Response<Outgoing>, oneshot::error::RecvError> {
+    struct Detach(Option<Task>);
+
+    impl Drop for Detach {
+        fn drop(&mut self) {
+            if let (Some(rest), Ok(runtime)) = (self.0.take(), tokio::runtime::Handle::try_current()) {
+                runtime.spawn(rest);
+            }
+        }
+    }
+
+    let (respond, mut response) = oneshot::channel();
+    let mut exchange = Detach(Some(Box::pin(carry(gateway, peer, request, respond))));
+    std::future::poll_fn(move |context| {
+        exchange.0.take_if(|exchange| exchange.as_mut().poll(context).is_ready());
+        match response.try_recv() {
+            Err(oneshot::error::TryRecvError::Empty) => Poll::Pending,
+            Ok(response) => Poll::Ready(Ok(response)),
+            Err(_) => Pin::new(&mut response).poll(context),
+        }
+    })
+    .await
+}
+
+async fn carry(
+    gateway: Arc<Gateway>,
+    peer: HeaderValue,
+    request: Request<Incoming>,
+    respond: oneshot::Sender<Response<Outgoing>>,
+) {
+    let client = Client::new(request, peer, respond);
+    let (call, mut step) = {
+        let lines = headers::lines(client.headers());
+        gateway.runtime.begin(client.head(&lines)).await
+    };
+    let mut proxy =
+        Proxy { gateway, call, client, upstream: None, upstream_headers: HeaderMap::new(), draining: false };
+    let complete = loop {
+        step = match step {
+            Step::Finish { complete } => break complete,
+            step => proxy.take(step).await,
+        };
+    };
+    let Proxy { call, client, upstream, .. } = proxy;
+    drop(upstream);
+    report(&call);
+    drop(call);
+    client.finish(complete).await;
+}
+
+struct Proxy {
+    gateway: Arc<Gateway>,
+    call: Call,
+    client: Client,
+    upstream: Option<Upstream>,
+    upstream_headers: HeaderMap,
+    /// Whether the exchange has been told of the shutdown.
+    draining: bool,
+}
+
+impl Proxy {
+    async fn take(&mut self, step: Step) -> Step {
+        let event = match step {
+            Step::ReadRequest { timeout_ms } => {
+                match timeout(Duration::from_millis(timeout_ms), self.client.read()).await {
+                    Ok(Ok(Some(chunk))) => return self.call.advance(Event::RequestChunk(&chunk)).await,
+                    Ok(Ok(None)) => Event::RequestEnd,
+                    Ok(Err(_)) => Event::ClientLeft,
+                    Err(_) => Event::TimedOut,
+                }
+            }
+            Step::Forward(forward) => {
+                let timeout_ms = forward.timeout_ms;
+                self.upstream = Some(self.send(forward));
+                return self.read_response(Some(timeout_ms)).await;
+            }
+            Step::ReadResponse { timeout_ms } => return self.read_response(timeout_ms).await,
+            Step::Fetch { requests, max_bytes } => Box::pin(self.fetch(requests, max_bytes)).await,
+            Step::Reply { head, body } => {
+                let head = self.response_head(head);
+                self.client.reply(head, body)
+            }
+            Step::Respond(head) => {
+                let head = self.response_head(head);
+                self.client.respond(head)
+            }
+            Step::Emit(bytes) => self.client.emit(bytes).await,
+            _ => return Step::Finish { complete: false },
+        };
+        self.call.advance(event).await
+    }
+
+    fn send(&mut self, forward: Forward) -> Upstream {
+        let replica = forward.replica.clone();
+        self.gateway.fleet.send(&replica, self.client.upstream_request(forward))
+    }
+
+    async fn read_response(&mut self, timeout_ms: Option<u64>) -> Step {
+        let Some(upstream) = &mut self.upstream else { return Step::Finish { complete: false } };
+        let patience = timeout_ms.map_or(Duration::MAX, Duration::from_millis);
+        let event = tokio::select! {
+            biased;
+            () = self.gateway.shutdown.reached(self.call.lane()), if !self.draining && self.client.is_streaming() => {
+                self.draining = true;
+                Event::Draining
+            }
+            arrival = timeout(patience, upstream.next()) => match arrival {
+                Ok(Arrival::Head(status, headers)) => {
+                    self.upstream_headers = headers;
+                    headers::remove_hop_by_hop(&mut self.upstream_headers);
+                    let lines = headers::lines(&self.upstream_headers);
+                    return self.call.advance(Event::ResponseHead { status: status.as_u16(), headers: &lines }).await;
+                }
+                Ok(Arrival::Chunk(chunk)) => Event::ResponseChunk(chunk),
+                Ok(Arrival::End) => Event::ResponseEnd,
+                Ok(Arrival::Unreachable) => Event::Unreachable,
+                Ok(Arrival::Failed) => Event::UpstreamFailed,
+                Err(_) => Event::TimedOut,
+            },
+            () = self.client.left() => Event::ClientLeft,
+        };
+        self.call.advance(event).await
+    }
+
+    async fn fetch(&mut self, requests: Vec<Forward>, max_bytes: usize) -> Event<'static> {
+        let fetches = requests.into_iter().map(|forward| {
+            let patience = Duration::from_millis(forward.timeout_ms);
+            timeout(patience, read_whole(self.send(forward), max_bytes, self.gateway.runtime.reserve_memory()))
+        });
+        let fetches = join_all(fetches.collect::<Vec<_>>());
+        tokio::select! {
+            responses = fetches => Event::Fetched(responses.into_iter().map(|response| Some(response.ok()??.0)).collect()),
+            () = self.client.left() => Event::ClientLeft,
+        }
+    }
+
+    fn response_head(&mut self, head: ResponseHead) -> Response<()> {
+        let mut response = Response::new(());
+        *response.status_mut() = head.status.try_into().unwrap_or(hyper::StatusCode::BAD_GATEWAY);
+        if head.relayed {
+            *response.headers_mut() = std::mem::take(&mut self.upstream_headers);
+        }
+        headers::apply(response.headers_mut(), head.headers);
+        response
+    }
+}
+
+async fn read_whole(
+    mut upstream: Upstream,
+    max_bytes: usize,
+    mut memory: Reservation,
+) -> Option<(Fetched, Reservation)> {
+    let Arrival::Head(status, headers) = upstream.next().await else { return None };
+    let encoding = headers.get(CONTENT_ENCODING).map(|coding| String::from_utf8_lossy(coding.as_bytes()).into_owned());
+    let mut body = Vec::new();
+    loop {
+        match upstream.next().await {
+            Arrival::Chunk(chunk)
+                if body.len() + chunk.len() <= max_bytes && memory.resize(body.len() + chunk.len()) =>
+            {
+                body.extend_from_slice(&chunk);
+            }
+            Arrival::End => return Some((Fetched { status: status.as_u16(), encoding, body: body.into() }, memory)),
+            _ => return None,
+        }
+    }
+}
+
+/// Logs what went wrong, and at the debug level everything else.
+fn report(call: &Call) {
+    let is_notable = matches!(call.outcome(), Outcome::Refused | Outcome::Failed);
+    if is_notable || tracing::enabled!(tracing::Level::DEBUG) {
+        // As JSON, an ID that a client chose cannot break the line.
+        let mut fields = serde_json::to_value(call.summary()).unwrap_or_default();
+        fields.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
+        if is_notable { tracing::warn!("{fields}") } else { tracing::debug!("{fields}") }
+    }
+}

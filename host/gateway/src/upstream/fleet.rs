@@ -1,0 +1,137 @@
+//! Every resource's replicas: sends to them, takes out those that cannot be reached, and probes them back in.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use agentwicket_core::{Engine, Replica};
+use agentwicket_runtime::Runtime;
+use hyper::body::Incoming;
+use hyper::header::HOST;
+use hyper::{Request, Response};
+use parking_lot::{Mutex, RwLock};
+use tokio::time::sleep;
+
+use super::dialer::{Address, Dialer};
+use super::pool::{MAX_IDLE, Pool};
+use super::{Arrival, Lease, Upstream};
+use crate::proxy::Outgoing;
+
+const PROBE_INTERVAL: Duration = Duration::from_millis(200);
+
+type PoolsByAddress = Vec<(Option<String>, Arc<Pool>)>;
+
+#[derive(Debug)]
+pub struct Fleet {
+    runtime: Arc<Runtime>,
+    dialer: Dialer,
+    /// By resource. The engine is told of every change.
+    replicas: Mutex<BTreeMap<String, Vec<Replica>>>,
+    /// By URL, since resources may give one name to different replicas.
+    pools: RwLock<BTreeMap<String, PoolsByAddress>>,
+}
+
+impl Fleet {
+    pub fn start(runtime: Arc<Runtime>, dialer: Dialer, engine: &Engine) -> Arc<Self> {
+        let replicas = engine.resources().map(|(resource, replicas)| (resource.name.clone(), replicas)).collect();
+        let fleet = Arc::new(Self { runtime, dialer, replicas: Mutex::new(replicas), pools: RwLock::default() });
+        tokio::spawn(close_stale_connections(Arc::downgrade(&fleet)));
+        fleet
+    }
+
+    /// Starts to send `request`. `None` stands for one that could not be built.
+    pub fn send(self: &Arc<Self>, replica: &Arc<Replica>, request: Option<Request<Outgoing>>) -> Upstream {
+        let Some((request, pool)) = request.zip(self.pool(replica)) else { return Upstream::Over };
+        Upstream::Sending(Box::pin(self.clone().deliver(replica.clone(), pool, request)))
+    }
+
+    /// A request moves on to another connection only if hyper hands it back, which means that none of it was written.
+    async fn deliver(
+        self: Arc<Self>,
+        replica: Arc<Replica>,
+        pool: Arc<Pool>,
+        mut request: Request<Outgoing>,
+    ) -> Result<(Response<Incoming>, Lease), Arrival> {
+        request.headers_mut().entry(HOST).or_insert_with(|| pool.address.host_header.clone());
+        loop {
+            let (mut sender, is_fresh) = match pool.take() {
+                Some(sender) => (sender, false),
+                None => match Box::pin(self.dialer.connect(&pool.address)).await {
+                    Ok(sender) => (sender, true),
+                    Err(error) => {
+                        self.take_out(&replica, &pool, &error);
+                        return Err(Arrival::Unreachable);
+                    }
+                },
+            };
+            match sender.try_send_request(request).await.map_err(|mut error| (error.take_message(), error)) {
+                Ok(response) => return Ok((response, Lease { sender, pool })),
+                Err((Some(unsent), _)) if !is_fresh => request = unsent,
+                Err((Some(_), _)) => return Err(Arrival::Unreachable),
+                Err((None, error)) => {
+                    tracing::warn!("replica {} broke off: {}", replica.name, error.into_error());
+                    return Err(Arrival::Failed);
+                }
+            }
+        }
+    }
+
+    fn pool(&self, replica: &Replica) -> Option<Arc<Pool>> {
+        let among = |pools: &PoolsByAddress| {
+            pools.iter().find(|(address, _)| *address == replica.address).map(|(_, pool)| pool.clone())
+        };
+        let known = self.pools.read().get(&replica.url).and_then(among);
+        known.or_else(|| {
+            let mut all = self.pools.write();
+            let pools = all.entry(replica.url.clone()).or_default();
+            if among(pools).is_none() {
+                pools.push((replica.address.clone(), Arc::new(Pool::new(Address::of(replica)?))));
+            }
+            among(pools)
+        })
+    }
+
+    fn take_out(self: &Arc<Self>, replica: &Arc<Replica>, pool: &Arc<Pool>, error: &std::io::Error) {
+        if self.set_healthy(replica, false) {
+            tracing::warn!(
+                "replica {} cannot be reached, and gets no new work until it is back: {error}",
+                replica.name
+            );
+            tokio::spawn(self.clone().probe(replica.clone(), pool.clone()));
+        }
+    }
+
+    async fn probe(self: Arc<Self>, replica: Arc<Replica>, pool: Arc<Pool>) {
+        while self.replicas.lock().values().flatten().any(|known| is_same(known, &replica) && !known.healthy) {
+            sleep(PROBE_INTERVAL).await;
+            if self.dialer.connect(&pool.address).await.is_ok() && self.set_healthy(&replica, true) {
+                tracing::info!("replica {} is back", replica.name);
+            }
+        }
+    }
+
+    /// Returns whether that changed anything.
+    fn set_healthy(&self, replica: &Replica, healthy: bool) -> bool {
+        let mut changed = false;
+        for (resource, replicas) in self.replicas.lock().iter_mut() {
+            if let Some(known) = replicas.iter_mut().find(|known| is_same(known, replica) && known.healthy != healthy) {
+                known.healthy = healthy;
+                self.runtime.decider().set_replicas(resource, replicas.clone());
+                changed = true;
+            }
+        }
+        changed
+    }
+}
+
+fn is_same(left: &Replica, right: &Replica) -> bool {
+    left.url == right.url && left.address == right.address
+}
+
+async fn close_stale_connections(fleet: Weak<Fleet>) {
+    while let Some(fleet) = fleet.upgrade() {
+        fleet.pools.read().values().flatten().for_each(|(_, pool)| pool.close_stale());
+        drop(fleet);
+        sleep(MAX_IDLE).await;
+    }
+}

@@ -1,0 +1,71 @@
+//! An engine at work.
+
+mod call;
+mod decider;
+mod limits;
+mod store;
+
+use std::sync::Arc;
+
+use agentwicket_core::{Identity, RequestHead, Start, Step};
+pub use call::Call;
+pub use decider::{Conversation, Decider, Native};
+pub use limits::Reservation;
+use limits::{Places, Pool};
+pub use store::{Store, StoreError};
+
+use crate::{Settings, SettingsError};
+
+const DEFAULT_MAX_MEMORY_BYTES: usize = 1 << 30;
+
+/// An engine with its ledger, its credential checks and its limits.
+#[derive(Debug)]
+pub struct Runtime {
+    decider: Box<dyn Decider>,
+    store: Store,
+    places: Places,
+    memory: Arc<Pool>,
+}
+
+impl Runtime {
+    /// Opens what `settings` name, for an engine that was made from the same settings.
+    ///
+    /// # Errors
+    ///
+    /// If the ledger or the keys cannot be opened.
+    pub async fn start(settings: &Settings, decider: Box<dyn Decider>) -> Result<Arc<Self>, SettingsError> {
+        let config = settings.config()?;
+        Ok(Arc::new(Self {
+            decider,
+            store: Store::open(settings).await?,
+            places: Places::default(),
+            memory: Arc::new(Pool::new(config.max_memory_bytes.unwrap_or(DEFAULT_MAX_MEMORY_BYTES))),
+        }))
+    }
+
+    /// Starts on a request, and returns the first step that needs the host.
+    pub async fn begin(self: &Arc<Self>, head: RequestHead<'_>) -> (Call, Step) {
+        let clock = call::Clock::start();
+        let mut start = Start::new(head, clock.now_ms(), rand::random());
+        start.identity = Identity::Anonymous;
+        let (conversation, step) = self.decider.begin(start);
+        let mut call = Call::new(self.clone(), conversation, clock);
+        let step = call.settle(step).await;
+        (call, step)
+    }
+
+    /// The engine, for the host to tell it of changes in its replicas.
+    pub fn decider(&self) -> &dyn Decider {
+        &*self.decider
+    }
+
+    /// An empty share of `max_memory_bytes`, for bodies that the host holds outside a [`Call`].
+    pub fn reserve_memory(&self) -> Reservation {
+        self.memory.reserve()
+    }
+
+    /// How many calls hold a place.
+    pub fn running_calls(&self) -> usize {
+        self.places.taken()
+    }
+}
