@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use agentwicket_core::config::Auth;
 use agentwicket_core::{Config, Engine};
-use agentwicket_runtime::{Native, Runtime, Settings, SettingsError};
+use agentwicket_runtime::{Authenticator, Native, Runtime, Settings, SettingsError};
 use anyhow::Context;
 use tokio_rustls::TlsAcceptor;
 
@@ -46,6 +46,7 @@ impl Blueprint {
         let address =
             address.ok_or_else(|| settings.error(&["listen"], "this host has no address; try 127.0.0.1:8080"))?;
         check_for_serving(&settings, &config, address)?;
+        Authenticator::new(&settings)?;
         let grace = Duration::try_from_secs_f64(config.shutdown_grace_seconds.unwrap_or(DEFAULT_GRACE_SECONDS));
         Ok(Self {
             acceptor: config.tls.as_ref().map(|files| tls::acceptor(&settings, files)).transpose()?,

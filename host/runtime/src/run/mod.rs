@@ -2,14 +2,16 @@
 
 mod call;
 mod decider;
+mod identity;
 mod limits;
 mod store;
 
 use std::sync::Arc;
 
-use agentwicket_core::{Identity, RequestHead, Start, Step};
+use agentwicket_core::{Header, Identity, RequestHead, Start, Step};
 pub use call::Call;
 pub use decider::{Conversation, Decider, Native};
+pub use identity::Authenticator;
 pub use limits::Reservation;
 use limits::{Places, Pool};
 pub use store::{Store, StoreError};
@@ -22,6 +24,7 @@ const DEFAULT_MAX_MEMORY_BYTES: usize = 1 << 30;
 #[derive(Debug)]
 pub struct Runtime {
     decider: Box<dyn Decider>,
+    authenticator: Authenticator,
     store: Store,
     places: Places,
     memory: Arc<Pool>,
@@ -35,19 +38,33 @@ impl Runtime {
     /// If the ledger or the keys cannot be opened.
     pub async fn start(settings: &Settings, decider: Box<dyn Decider>) -> Result<Arc<Self>, SettingsError> {
         let config = settings.config()?;
+        let authenticator = Authenticator::new(settings)?;
+        authenticator.watch_keys();
         Ok(Arc::new(Self {
             decider,
+            authenticator,
             store: Store::open(settings).await?,
             places: Places::default(),
             memory: Arc::new(Pool::new(config.max_memory_bytes.unwrap_or(DEFAULT_MAX_MEMORY_BYTES))),
         }))
     }
 
+    /// Checks the credentials among `headers`. With no `jwt` or `api_keys` in the settings, everyone is anonymous.
+    pub async fn identify(&self, headers: &[Header<'_>]) -> Identity {
+        self.authenticator.identify(headers).await
+    }
+
     /// Starts on a request, and returns the first step that needs the host.
     pub async fn begin(self: &Arc<Self>, head: RequestHead<'_>) -> (Call, Step) {
+        let identity = self.identify(head.headers).await;
+        self.begin_as(head, identity).await
+    }
+
+    /// As [`begin`](Self::begin), for a caller that the host has identified itself, as with `auth: external`.
+    pub async fn begin_as(self: &Arc<Self>, head: RequestHead<'_>, identity: Identity) -> (Call, Step) {
         let clock = call::Clock::start();
         let mut start = Start::new(head, clock.now_ms(), rand::random());
-        start.identity = Identity::Anonymous;
+        start.identity = identity;
         let (conversation, step) = self.decider.begin(start);
         let mut call = Call::new(self.clone(), conversation, clock);
         let step = call.settle(step).await;
