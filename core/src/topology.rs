@@ -21,12 +21,14 @@ pub struct Replica {
     pub address: Option<String>,
     /// Whether it takes new work. Follow-ups for an unhealthy replica fail at once.
     pub healthy: bool,
+    /// Whether it keeps its tasks and contexts but gets new work only when no other healthy replica can.
+    pub standby: bool,
 }
 
 impl Replica {
     /// A healthy replica, named by its URL less any trailing slash.
     pub fn new(url: &str) -> Self {
-        Self { name: url.trim_end_matches('/').into(), url: url.into(), address: None, healthy: true }
+        Self { name: url.trim_end_matches('/').into(), url: url.into(), address: None, healthy: true, standby: false }
     }
 
     /// The app that an embedded engine runs in.

@@ -43,6 +43,17 @@ pub struct Config {
     pub embedded: bool,
     /// What is guarded. With none, one A2A agent at `/`.
     pub resources: Vec<Resource>,
+    /// The gateway's listener for operators. Without this there is none.
+    pub admin: Option<Admin>,
+}
+
+/// The gateway's listener for operators.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a mapping with listen")]
+#[non_exhaustive]
+pub struct Admin {
+    /// Its address. The default is `127.0.0.1:9090`.
+    pub listen: Option<String>,
 }
 
 /// The gateway's own certificate.

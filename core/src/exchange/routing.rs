@@ -226,7 +226,8 @@ impl Exchange {
         }
         let untried = self.replicas.iter().filter(|replica| !self.route.tried.contains(&replica.name));
         untried.max_by_key(|replica| {
-            (replica.healthy, SipHasher13::new_with_keys(self.route.spread, 0).hash(replica.name.as_bytes()))
+            let rank = SipHasher13::new_with_keys(self.route.spread, 0).hash(replica.name.as_bytes());
+            (replica.healthy, !replica.standby, rank)
         })
     }
 
