@@ -2,6 +2,7 @@
 
 mod lines;
 mod variables;
+mod wording;
 
 use std::path::{Path, PathBuf};
 use std::{fmt, fs};
@@ -46,10 +47,11 @@ impl Settings {
         let error = |line, message| SettingsError { file: Some(path.into()), line, field: None, message };
         let bytes = fs::read(path).map_err(|cause| error(None, format!("cannot be read: {cause}")))?;
         let document = lines::parse(&bytes).map_err(|cause| {
-            error(
-                cause.location().map(|place| place.line()),
-                format!("not valid YAML or JSON: {}", lines::describe(&cause)),
-            )
+            let line = cause.location().map(|place| place.line());
+            let text = String::from_utf8_lossy(&bytes);
+            let has_variable = (1..).zip(text.lines()).any(|(number, it)| Some(number) == line && it.contains("${"));
+            let hint = if has_variable { "; inside [] or {}, put a value that has ${NAME} in quotes" } else { "" };
+            error(line, format!("not valid YAML or JSON: {}{hint}", lines::describe(&cause)))
         })?;
         let document = if document == Value::Null { Value::Object(Default::default()) } else { document };
         let mut settings = Self { document, file: Some((path.into(), bytes)) };
@@ -87,7 +89,7 @@ impl Settings {
             file: self.file.as_ref().map(|(path, _)| path.clone()),
             line: self.file.as_ref().and_then(|(_, bytes)| lines::find(bytes, &error.path)),
             field: Some(error.field()).filter(|field| !field.is_empty()),
-            message: with_suggestion(&error.message).unwrap_or(error.message),
+            message: wording::improve(error.message),
         }
     }
 
@@ -95,16 +97,6 @@ impl Settings {
     pub fn error(&self, keys: &[&str], message: impl fmt::Display) -> SettingsError {
         self.explain(ConfigError::new(keys, message))
     }
-}
-
-/// Turns serde's "unknown field `a`, expected one of `b`, `c`" into a question, when one of those is close.
-fn with_suggestion(message: &str) -> Option<String> {
-    let (problem, rest) = message.split_once(" `").filter(|(problem, _)| problem.starts_with("unknown "))?;
-    let mut names = rest.split('`').step_by(2);
-    let given = names.next()?;
-    let scored = names.map(|name| (strsim::jaro_winkler(&given.to_lowercase(), name), name));
-    let (_, nearest) = scored.filter(|(score, _)| *score > 0.88).max_by(|left, right| left.0.total_cmp(&right.0))?;
-    Some(format!("{problem} `{given}`; did you mean `{nearest}`?"))
 }
 
 impl fmt::Debug for Settings {
