@@ -4,7 +4,7 @@ use std::net::{SocketAddr, ToSocketAddrs};
 use std::sync::Arc;
 use std::time::Duration;
 
-use agentwicket_core::config::Auth;
+use agentwicket_core::config::{Auth, Ownership};
 use agentwicket_core::{Config, Engine};
 use agentwicket_runtime::{Authenticator, Native, Runtime, Settings, SettingsError};
 use anyhow::Context;
@@ -12,8 +12,8 @@ use tokio_rustls::TlsAcceptor;
 
 use crate::listener::{self, Server};
 use crate::shutdown::Shutdown;
-use crate::tls;
-use crate::upstream::{Dialer, Fleet};
+use crate::upstream::{Dialer, Dns, Fleet};
+use crate::{admin, tls};
 
 const DEFAULT_LISTEN: &str = "127.0.0.1:8080";
 /// Kubernetes kills a pod 30 seconds after SIGTERM.
@@ -25,6 +25,8 @@ pub struct Gateway {
     pub runtime: Arc<Runtime>,
     pub fleet: Arc<Fleet>,
     pub shutdown: Shutdown,
+    /// Whether any resource has `ownership: observe`.
+    pub is_observing: bool,
 }
 
 /// Settings that have passed every check that needs no socket and no ledger.
@@ -33,18 +35,25 @@ pub struct Blueprint {
     config: Config,
     engine: Engine,
     address: SocketAddr,
+    admin_address: Option<SocketAddr>,
     acceptor: Option<TlsAcceptor>,
     dialer: Dialer,
+    pub dns: Dns,
     grace: Duration,
 }
 
 impl Blueprint {
     pub fn new(settings: Settings) -> Result<Self, SettingsError> {
         let (config, engine) = (settings.config()?, settings.engine()?);
-        let resolved = config.listen.as_deref().unwrap_or(DEFAULT_LISTEN).to_socket_addrs().ok();
-        let address = resolved.and_then(|addresses| addresses.min_by_key(SocketAddr::is_ipv6));
-        let address =
-            address.ok_or_else(|| settings.error(&["listen"], "this host has no address; try 127.0.0.1:8080"))?;
+        let address = socket_address(&settings, &["listen"], config.listen.as_deref(), DEFAULT_LISTEN)?;
+        let admin_address = config
+            .admin
+            .as_ref()
+            .map(|it| socket_address(&settings, &["admin", "listen"], it.listen.as_deref(), admin::DEFAULT_LISTEN))
+            .transpose()?;
+        if admin_address == Some(address) && address.port() != 0 {
+            return Err(settings.error(&["admin", "listen"], "clients are served at this address; choose another port"));
+        }
         check_for_serving(&settings, &config, address)?;
         Authenticator::new(&settings)?;
         let grace = Duration::try_from_secs_f64(config.shutdown_grace_seconds.unwrap_or(DEFAULT_GRACE_SECONDS));
@@ -56,6 +65,8 @@ impl Blueprint {
             config,
             engine,
             address,
+            admin_address,
+            dns: Dns::default(),
         })
     }
 
@@ -69,14 +80,33 @@ impl Blueprint {
 
     /// Opens the ledger and the listening socket.
     pub async fn bind(mut self) -> anyhow::Result<Server> {
-        let socket = listener::bind(self.address).with_context(|| format!("cannot listen on {}", self.address))?;
+        let bind = |address| listener::bind(address).with_context(|| format!("cannot listen on {address}"));
+        let (socket, admin_socket) = (bind(self.address)?, self.admin_address.map(bind).transpose()?);
         // With port 0 the address, and so the default public URL, is known only now.
         self.settings.document["listen"] = socket.local_addr()?.to_string().into();
         let runtime = Runtime::start(&self.settings, Box::new(Native::new(self.settings.engine()?))).await?;
-        let fleet = Fleet::start(runtime.clone(), self.dialer, &self.engine);
-        let gateway = Gateway { runtime, fleet, shutdown: Shutdown::new(self.grace) };
-        Ok(Server::new(Arc::new(gateway), socket, self.acceptor)?)
+        let fleet = Fleet::start(runtime.clone(), self.dialer, &self.dns, &self.engine).await;
+        let is_observing = self.config.resources.iter().any(|resource| resource.ownership == Ownership::Observe);
+        let gateway = Arc::new(Gateway { runtime, fleet, shutdown: Shutdown::new(self.grace), is_observing });
+        if let Some(socket) = admin_socket {
+            tracing::info!("admin listening on http://{}", socket.local_addr()?);
+            admin::start(gateway.clone(), socket);
+        }
+        Ok(Server::new(gateway, socket, self.acceptor)?)
     }
+}
+
+fn socket_address(
+    settings: &Settings,
+    field: &[&str],
+    text: Option<&str>,
+    default: &str,
+) -> Result<SocketAddr, SettingsError> {
+    let resolved = text.unwrap_or(default).to_socket_addrs().ok();
+    let address = resolved.and_then(|addresses| addresses.min_by_key(SocketAddr::is_ipv6));
+    address.ok_or_else(|| {
+        settings.error(field, format!("expected an address of this machine and a port, such as {default}"))
+    })
 }
 
 fn check_for_serving(settings: &Settings, config: &Config, address: SocketAddr) -> Result<(), SettingsError> {

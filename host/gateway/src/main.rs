@@ -1,5 +1,6 @@
 //! The `agentwicket` command.
 
+mod admin;
 mod commands;
 mod gateway;
 mod listener;
@@ -19,16 +20,22 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 #[derive(Debug, Parser)]
 #[command(version)]
 enum Command {
+    /// Run two toy agents behind the gateway, and print what to try on them
+    Demo(commands::demo::Arguments),
     /// Run the gateway
     Serve(commands::serve::Arguments),
     /// Check a config file without starting anything
     Check(commands::check::Arguments),
+    /// Explain why a body or a raw HTTP request is accepted or refused
+    Inspect(commands::inspect::Arguments),
 }
 
 fn main() -> ExitCode {
     let result = match Command::parse() {
+        Command::Demo(arguments) => commands::run(commands::demo::run(arguments)),
         Command::Serve(arguments) => commands::run(commands::serve::run(arguments)),
         Command::Check(arguments) => commands::check::run(&arguments),
+        Command::Inspect(arguments) => Ok(commands::inspect::run(&arguments)),
     };
     result.unwrap_or_else(|error| {
         eprintln!("error: {error:#}");

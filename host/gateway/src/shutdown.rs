@@ -30,6 +30,10 @@ impl Shutdown {
         Self { stage: watch::Sender::new(Stage::Serving), grace }
     }
 
+    pub fn has_begun(&self) -> bool {
+        *self.stage.borrow() > Stage::Serving
+    }
+
     /// Waits until a stream in `lane` should end.
     pub async fn reached(&self, lane: Option<Lane>) {
         let last = if lane == Some(Lane::Listen) { Stage::Draining } else { Stage::Ending };

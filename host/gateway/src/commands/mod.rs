@@ -1,7 +1,9 @@
 //! One module for each subcommand.
 
 pub mod check;
+pub mod demo;
 mod flags;
+pub mod inspect;
 pub mod serve;
 
 use std::process::ExitCode;

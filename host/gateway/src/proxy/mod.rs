@@ -2,7 +2,7 @@
 
 mod body;
 mod client;
-mod headers;
+pub mod headers;
 
 use std::pin::Pin;
 use std::sync::Arc;
@@ -74,9 +74,9 @@ async fn carry(
             step => proxy.take(step).await,
         };
     };
-    let Proxy { call, client, upstream, .. } = proxy;
+    let Proxy { gateway, call, client, upstream, .. } = proxy;
     drop(upstream);
-    report(&call);
+    report(&call, gateway.is_observing);
     drop(call);
     client.finish(complete).await;
 }
@@ -199,9 +199,10 @@ async fn read_whole(
     }
 }
 
-/// Logs what went wrong, and at the debug level everything else.
-fn report(call: &Call) {
-    let is_notable = matches!(call.outcome(), Outcome::Refused | Outcome::Failed);
+/// Logs what went wrong or would have been refused, and at the debug level everything else.
+fn report(call: &Call, is_observing: bool) {
+    let is_notable = matches!(call.outcome(), Outcome::Refused | Outcome::Failed)
+        || is_observing && call.summary().would_refuse.is_some();
     if is_notable || tracing::enabled!(tracing::Level::DEBUG) {
         // As JSON, an ID that a client chose cannot break the line.
         let mut fields = serde_json::to_value(call.summary()).unwrap_or_default();

@@ -1,11 +1,12 @@
 //! Every resource's replicas: sends to them, takes out those that cannot be reached, and probes them back in.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use agentwicket_core::{Engine, Replica};
 use agentwicket_runtime::Runtime;
+use futures_util::future::join_all;
 use hyper::body::Incoming;
 use hyper::header::HOST;
 use hyper::{Request, Response};
@@ -13,6 +14,7 @@ use parking_lot::{Mutex, RwLock};
 use tokio::time::sleep;
 
 use super::dialer::{Address, Dialer};
+use super::dns::{Dns, Name};
 use super::pool::{MAX_IDLE, Pool};
 use super::{Arrival, Lease, Upstream};
 use crate::proxy::Outgoing;
@@ -32,11 +34,43 @@ pub struct Fleet {
 }
 
 impl Fleet {
-    pub fn start(runtime: Arc<Runtime>, dialer: Dialer, engine: &Engine) -> Arc<Self> {
+    pub async fn start(runtime: Arc<Runtime>, dialer: Dialer, dns: &Dns, engine: &Engine) -> Arc<Self> {
         let replicas = engine.resources().map(|(resource, replicas)| (resource.name.clone(), replicas)).collect();
         let fleet = Arc::new(Self { runtime, dialer, replicas: Mutex::new(replicas), pools: RwLock::default() });
-        tokio::spawn(close_stale_connections(Arc::downgrade(&fleet)));
+        tokio::spawn(keep_tidy(Arc::downgrade(&fleet)));
+        let mut names = Vec::new();
+        for (resource, _) in engine.resources() {
+            names.extend(resource.upstreams.iter().filter_map(|upstream| Name::of(dns, &resource.name, upstream)));
+        }
+        join_all(names.into_iter().map(|name| name.follow(&fleet))).await;
         fleet
+    }
+
+    /// Puts `new` in the place of the resource's replicas that `is_old` picks. Those that stay keep their health.
+    pub(super) fn replace(
+        &self,
+        resource: &str,
+        is_old: impl Fn(&Replica) -> bool,
+        new: impl Iterator<Item = Replica>,
+    ) {
+        let mut all = self.replicas.lock();
+        let Some(replicas) = all.get_mut(resource) else { return };
+        let mut next: Vec<Replica> = replicas.iter().filter(|replica| !is_old(replica)).cloned().collect();
+        next.extend(new.map(|mut replica| {
+            replica.healthy = replicas.iter().find(|known| known.name == replica.name).is_none_or(|it| it.healthy);
+            replica
+        }));
+        next.sort_by(|left, right| left.name.cmp(&right.name));
+        if next != *replicas {
+            self.runtime.decider().set_replicas(resource, next.clone());
+            *replicas = next;
+        }
+    }
+
+    /// Whether a replica accepts a connection.
+    pub(super) async fn answers(&self, replica: &Replica) -> bool {
+        let Some(address) = Address::of(replica) else { return false };
+        self.dialer.connect(&address).await.is_ok()
     }
 
     /// Starts to send `request`. `None` stands for one that could not be built.
@@ -110,6 +144,18 @@ impl Fleet {
         }
     }
 
+    /// Closes idle connections, and drops the pools of addresses that have left. It is done on a timer because an
+    /// exchange that began before an address left may still open a pool for it.
+    fn tidy(&self) {
+        let replicas = self.replicas.lock();
+        let addresses: BTreeSet<_> = replicas.values().flatten().map(|it| (&it.url, &it.address)).collect();
+        self.pools.write().retain(|url, pools| {
+            pools.retain(|(address, _)| address.is_none() || addresses.contains(&(url, address)));
+            pools.iter().for_each(|(_, pool)| pool.close_stale());
+            !pools.is_empty()
+        });
+    }
+
     /// Returns whether that changed anything.
     fn set_healthy(&self, replica: &Replica, healthy: bool) -> bool {
         let mut changed = false;
@@ -128,9 +174,9 @@ fn is_same(left: &Replica, right: &Replica) -> bool {
     left.url == right.url && left.address == right.address
 }
 
-async fn close_stale_connections(fleet: Weak<Fleet>) {
+async fn keep_tidy(fleet: Weak<Fleet>) {
     while let Some(fleet) = fleet.upgrade() {
-        fleet.pools.read().values().flatten().for_each(|(_, pool)| pool.close_stale());
+        fleet.tidy();
         drop(fleet);
         sleep(MAX_IDLE).await;
     }

@@ -1,6 +1,7 @@
 //! The upstream side: connections to replicas, and which of them are up.
 
 mod dialer;
+mod dns;
 mod fleet;
 mod pool;
 
@@ -9,6 +10,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 pub use dialer::Dialer;
+pub use dns::Dns;
 pub use fleet::Fleet;
 use http_body_util::BodyExt;
 use hyper::body::{Body, Incoming};

@@ -1,0 +1,29 @@
+//! The listener for operators.
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::routing::get;
+use tokio::net::TcpListener;
+
+use crate::gateway::Gateway;
+
+pub const DEFAULT_LISTEN: &str = "127.0.0.1:9090";
+
+/// Serves until the process ends, so that probes are answered while the gateway drains.
+pub fn start(gateway: Arc<Gateway>, socket: TcpListener) {
+    let routes = Router::new().route("/healthz", get("ok\n")).route("/readyz", get(readiness)).with_state(gateway);
+    tokio::spawn(axum::serve(socket, routes).into_future());
+}
+
+/// Replicas and the ledger play no part: an outage of theirs would take every gateway out of its load balancer, and
+/// clients would lose the error that says what is wrong.
+async fn readiness(State(gateway): State<Arc<Gateway>>) -> (StatusCode, &'static str) {
+    if gateway.shutdown.has_begun() {
+        (StatusCode::SERVICE_UNAVAILABLE, "draining\n")
+    } else {
+        (StatusCode::OK, "ready\n")
+    }
+}
