@@ -181,3 +181,41 @@ async fn keep_tidy(fleet: Weak<Fleet>) {
         sleep(MAX_IDLE).await;
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use agentwicket_runtime::{Native, Settings};
+    use rustls::RootCertStore;
+    use serde_json::json;
+    use tokio::net::TcpSocket;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn the_pool_and_the_probe_of_a_replica_go_when_it_leaves() {
+        let settings = Settings::from_value(json!({"state": "memory"}));
+        let engine = settings.engine().unwrap();
+        let runtime = Runtime::start(&settings, Box::new(Native::new(engine.clone()))).await.unwrap();
+        let fleet = Fleet::start(runtime, Dialer::new(RootCertStore::empty()), &Dns::default(), &engine).await;
+        // Bound but not listening, so that probes are refused.
+        let socket = TcpSocket::new_v4().unwrap();
+        socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
+        let mut replica = Replica::new("http://agents.invalid");
+        replica.address = Some(socket.local_addr().unwrap().to_string());
+        fleet.replace("agent", |_| true, [replica.clone()].into_iter());
+
+        let pool = fleet.pool(&replica).unwrap();
+        fleet.take_out(&Arc::new(replica), &pool, &std::io::ErrorKind::ConnectionRefused.into());
+        fleet.tidy();
+        assert_eq!(Arc::strong_count(&pool), 3, "the fleet, the probe and this test hold the pool");
+
+        fleet.replace("agent", |_| true, std::iter::empty());
+        fleet.tidy();
+        let released = async {
+            while Arc::strong_count(&pool) > 1 {
+                sleep(PROBE_INTERVAL).await;
+            }
+        };
+        tokio::time::timeout(Duration::from_secs(20), released).await.unwrap();
+    }
+}
