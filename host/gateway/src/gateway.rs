@@ -1,19 +1,20 @@
 //! Puts a gateway together from its settings.
 
 use std::net::{SocketAddr, ToSocketAddrs};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use agentwicket_core::config::{Auth, Ownership};
 use agentwicket_core::{Config, Engine};
-use agentwicket_runtime::{Authenticator, Native, Runtime, Settings, SettingsError};
+use agentwicket_runtime::{Authenticator, Runtime, Settings, SettingsError};
 use anyhow::Context;
 use tokio_rustls::TlsAcceptor;
 
 use crate::listener::{self, Server};
 use crate::shutdown::Shutdown;
 use crate::upstream::{Dialer, Dns, Fleet};
-use crate::{admin, tls};
+use crate::{admin, decider, tls};
 
 const DEFAULT_LISTEN: &str = "127.0.0.1:8080";
 /// Kubernetes kills a pod 30 seconds after SIGTERM.
@@ -40,6 +41,8 @@ pub struct Blueprint {
     dialer: Dialer,
     pub dns: Dns,
     grace: Duration,
+    /// A WebAssembly component to run in place of the linked-in engine.
+    pub component: Option<PathBuf>,
 }
 
 impl Blueprint {
@@ -67,6 +70,7 @@ impl Blueprint {
             address,
             admin_address,
             dns: Dns::default(),
+            component: None,
         })
     }
 
@@ -84,7 +88,8 @@ impl Blueprint {
         let (socket, admin_socket) = (bind(self.address)?, self.admin_address.map(bind).transpose()?);
         // With port 0 the address, and so the default public URL, is known only now.
         self.settings.document["listen"] = socket.local_addr()?.to_string().into();
-        let runtime = Runtime::start(&self.settings, Box::new(Native::new(self.settings.engine()?))).await?;
+        let decider = decider::open(&self.settings, self.component.as_deref())?;
+        let runtime = Runtime::start(&self.settings, decider).await?;
         let fleet = Fleet::start(runtime.clone(), self.dialer, &self.dns, &self.engine).await;
         let is_observing = self.config.resources.iter().any(|resource| resource.ownership == Ownership::Observe);
         let gateway = Arc::new(Gateway { runtime, fleet, shutdown: Shutdown::new(self.grace), is_observing });

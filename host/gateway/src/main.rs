@@ -2,6 +2,7 @@
 
 mod admin;
 mod commands;
+mod decider;
 mod gateway;
 mod listener;
 mod proxy;

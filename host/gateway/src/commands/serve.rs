@@ -11,13 +11,17 @@ pub struct Arguments {
     /// The config file, in YAML or JSON
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
+    /// Run this WebAssembly component in place of the built-in engine (needs the `wasm` feature)
+    #[arg(long, value_name = "FILE.wasm")]
+    engine: Option<PathBuf>,
     #[command(flatten)]
     flags: Flags,
 }
 
 pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
     let stop = shutdown::signal()?;
-    let blueprint = Blueprint::new(arguments.flags.apply(arguments.config.as_deref())?)?;
+    let mut blueprint = Blueprint::new(arguments.flags.apply(arguments.config.as_deref())?)?;
+    blueprint.component = arguments.engine;
     blueprint.describe().for_each(|line| tracing::info!("{line}"));
     let server = blueprint.bind().await?;
     println!("listening on {}", server.url());
