@@ -54,8 +54,10 @@ fn nanoseconds(mut read: impl FnMut()) -> f64 {
 }
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let folder = std::env::args().skip(1).find(|argument| !argument.starts_with("--")).ok_or("name a folder of bodies")?;
-    let mut files: Vec<PathBuf> = std::fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<std::io::Result<_>>()?;
+    let folder =
+        std::env::args().skip(1).find(|argument| !argument.starts_with("--")).ok_or("name a folder of bodies")?;
+    let mut files: Vec<PathBuf> =
+        std::fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<std::io::Result<_>>()?;
     files.sort_by_key(|file| file.metadata().map(|metadata| metadata.len()).ok());
     let engine = Engine::from_json("{}")?;
 

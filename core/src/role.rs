@@ -2,11 +2,8 @@
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Role {
-    // The JSON-RPC envelope.
-    Root,
-    JsonRpc,
-    Id,
-    Method,
+    /// A member of a request's envelope, which is found by its pin.
+    Envelope,
     Result,
     Error,
     ErrorCode,

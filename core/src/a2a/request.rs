@@ -13,7 +13,7 @@ use crate::config::A2aVersion;
 use crate::decision::{Binding, Decision, Family, MessageKind, Protocol};
 use crate::http::{Headers, RequestHead, query_pairs};
 use crate::json::{self, Document, Kind, Need, Problem, ScanError, Schema, Scope, Value};
-use crate::jsonrpc::{self, Envelope};
+use crate::jsonrpc;
 use crate::policy::Policy;
 use crate::refusal::{Reason, Refusal};
 use crate::role::Role;
@@ -97,7 +97,7 @@ impl Opening {
             _ => {
                 let not_wanted = || Refusal::new(Reason::InvalidEnvelope, "this request takes no body").at(0);
                 let operation = decision.operation.ok_or_else(not_wanted)?;
-                self.body_type.clone()?;
+                self.body_type.as_ref().map_err(Refusal::clone)?;
                 scanned?;
                 operation.scope(decision.dialect)
             }
@@ -127,28 +127,30 @@ impl Opening {
         scanned: Result<(), ScanError>,
         decision: &mut Decision<'t>,
     ) -> Result<Scope, Refusal> {
-        let envelope = Envelope::read(document, decision);
-        self.body_type.clone()?;
+        jsonrpc::read_id(document, decision);
+        self.body_type.as_ref().map_err(Refusal::clone)?;
         scanned?;
         let not_a_call = || Refusal::new(Reason::InvalidEnvelope, "the body is a response, not a call").at(0);
-        let method = envelope.check(document, decision)?.ok_or_else(not_a_call)?;
-        let stated = self.version.clone().transpose();
+        let method = jsonrpc::check_envelope(document, decision)?.ok_or_else(not_a_call)?;
         let used = match method.unquoted().and_then(Operation::named) {
             Some((operation, dialect, name)) => {
                 decision.original_method = Some(name.into());
                 Some(describe(operation, dialect, decision))
             }
-            None => read_unusual_method(policy, method, stated.clone().ok().flatten(), decision),
+            None => read_unusual_method(policy, method, self.stated_version(), decision),
         };
         if decision.kind == Some(MessageKind::Notification) {
             return Err(Refusal::new(Reason::MissingId, "a call must have an id: A2A has no notifications").at(0));
         }
-        let stated = stated?;
+        if let Some(Err(refusal)) = &self.version {
+            return Err(refusal.clone());
+        }
         let unknown =
             || Refusal::new(Reason::UnknownMethod, "the method is not in A2A or in extra_methods").at(method.offset);
         let operation = used.ok_or_else(unknown)?;
         let used = decision.dialect.version();
-        version::check(policy, stated.unwrap_or(used), used).map_err(|refusal| refusal.at(method.offset))?;
+        version::check(policy, self.stated_version().unwrap_or(used), used)
+            .map_err(|refusal| refusal.at(method.offset))?;
         Ok(operation.scope(decision.dialect))
     }
 

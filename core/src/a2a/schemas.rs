@@ -4,7 +4,7 @@ use alloc::vec::Vec;
 
 use super::operations::{Dialect, EXTENSION, OPERATIONS};
 use super::reply::Shape;
-use crate::json::{ANY_SCOPE, Field, Kinds, Need, Path, Schema, TooManyFields};
+use crate::json::{ANY_SCOPE, Field, Kinds, Need, Path, PathTooLarge, Schema};
 use crate::jsonrpc;
 use crate::role::Role;
 
@@ -18,7 +18,7 @@ pub(crate) struct Schemas {
 
 impl Schemas {
     /// `attributes` are paths in a JSON-RPC request. Those under `params` apply to an HTTP+JSON body too.
-    pub fn new(attributes: &[Path]) -> Result<Self, TooManyFields> {
+    pub fn new(attributes: &[Path]) -> Result<Self, PathTooLarge> {
         let root = Path::default();
         let params = root.join("params");
         let (mut rpc_request, mut rest_request) = (jsonrpc::request_schema()?, Schema::new());

@@ -27,6 +27,7 @@ pub(crate) struct Value<'t> {
     pub raw: &'t [u8],
     pub offset: usize,
     end: usize,
+    plain: bool,
 }
 
 impl<'t> Value<'t> {
@@ -39,7 +40,8 @@ impl<'t> Value<'t> {
     /// The decoded string. `None` for other kinds, and for a string with half a surrogate pair.
     #[inline]
     pub fn as_str(&self) -> Option<Cow<'t, str>> {
-        key::unescape(self.unquoted()?)
+        let text = self.unquoted()?;
+        if self.plain { core::str::from_utf8(text).ok().map(Cow::Borrowed) } else { key::unescape(text) }
     }
 
     pub fn span(&self) -> Range<usize> {
@@ -48,10 +50,26 @@ impl<'t> Value<'t> {
 }
 
 impl<'s, 't, R: Copy> Document<'s, 't, R> {
+    /// Whether the text is an object or an array. `None` for a scalar.
+    #[inline(always)]
+    pub fn root(&self) -> Option<Kind> {
+        self.tracker.root
+    }
+
+    /// The latest value at the path that has this pin.
+    #[inline(always)]
+    pub fn pinned(&self, pin: u8) -> Option<Value<'t>> {
+        let index = self.tracker.pins.get(usize::from(pin))?.checked_sub(1)?;
+        self.value(self.tracker.captures.get(index as usize)?)
+    }
+
     /// The values that have a role in `scope` and were read to their end, in the order of the text.
     #[inline(always)]
     pub fn each(&self, scope: Scope, mut visit: impl FnMut(R, Value<'t>)) {
         for capture in &self.tracker.captures {
+            if self.schema.nodes.get(usize::from(capture.node)).is_none_or(|node| node.captured_in & scope == 0) {
+                continue;
+            }
             let Some(value) = self.value(capture) else { continue };
             for &(role_scope, role) in self.roles(capture.node) {
                 if role_scope & scope != 0 {
@@ -74,11 +92,22 @@ impl<'s, 't, R: Copy> Document<'s, 't, R> {
         self.value(found).filter(|_| !voided)
     }
 
+    /// Whether the scan noted any flaw on the way. Unmet demands may not be among them.
+    #[inline(always)]
+    pub fn may_be_ambiguous(&self) -> bool {
+        !self.tracker.flaws.is_empty()
+    }
+
     /// The flaw to report in `scope`. Ambiguities come first, so that the order of keys cannot change the reason.
-    #[inline]
+    #[inline(always)]
     pub fn flaw(&self, scope: Scope) -> Option<Flaw> {
-        let flaws = self.tracker.flaws.iter().filter(|flaw| flaw.scope & scope != 0);
-        flaws.min_by_key(|flaw| !flaw.kind.is_ambiguity()).copied()
+        let Tracker { flaws, unsettled, .. } = self.tracker;
+        if !flaws.is_empty()
+            && let Some(flaw) = flaws.iter().filter(|it| it.scope & scope != 0).min_by_key(|it| !it.kind.is_ambiguity())
+        {
+            return Some(*flaw);
+        }
+        unsettled.unmet(&self.schema.nodes, scope).next()
     }
 
     /// Says what is wrong in the schema's words, never the input's.
@@ -113,7 +142,7 @@ impl<'s, 't, R: Copy> Document<'s, 't, R> {
         let kind = capture.kind.filter(|_| capture.end != OPEN)?;
         let start = if self.copied { capture.copy } else { capture.start };
         let raw = if capture.read { self.text.get(start..start + (capture.end - capture.start))? } else { &[] };
-        Some(Value { kind, raw, offset: capture.start, end: capture.end })
+        Some(Value { kind, raw, offset: capture.start, end: capture.end, plain: capture.plain })
     }
 
     #[inline(always)]

@@ -1,7 +1,7 @@
 //! The vocabulary in which a protocol's tables describe its objects.
 
 use super::path::Path;
-use super::schema::{Kinds, Need, Schema, Scope, TooManyFields};
+use super::schema::{Kinds, Need, PathTooLarge, Schema, Scope};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Field<R: 'static> {
@@ -66,7 +66,7 @@ impl<R: Copy> Field<R> {
 
 impl<R: Copy + PartialEq> Schema<R> {
     /// Defines `fields`, and everything in them, under `parent`.
-    pub fn add(&mut self, scope: Scope, parent: &Path, fields: &[Field<R>]) -> Result<(), TooManyFields> {
+    pub fn add(&mut self, scope: Scope, parent: &Path, fields: &[Field<R>]) -> Result<(), PathTooLarge> {
         for field in fields {
             let path = parent.join(field.name);
             self.define(scope, &path, field.kinds, field.need, field.role)?;

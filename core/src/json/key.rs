@@ -1,6 +1,7 @@
 //! How the JSON readers behind us may spell and compare a key.
 
 use alloc::borrow::Cow;
+use alloc::boxed::Box;
 use alloc::string::String;
 use alloc::vec::Vec;
 
@@ -39,19 +40,34 @@ pub(crate) fn snake_case(name: &str) -> String {
     snake
 }
 
-/// Slice equality that stays inline. Keys are too short for a call to `memcmp` to pay.
-#[inline(always)]
-pub(super) fn same(left: &[u8], right: &[u8]) -> bool {
-    #[inline(always)]
-    fn ends_agree<const N: usize>(left: &[u8], right: &[u8]) -> bool {
-        (left.first_chunk::<N>() == right.first_chunk::<N>()) & (left.last_chunk::<N>() == right.last_chunk::<N>())
-    }
-    left.len() == right.len()
-        && match left.len() {
-            4..8 => ends_agree::<4>(left, right),
-            8..16 => ends_agree::<8>(left, right),
-            2..4 => ends_agree::<2>(left, right),
-            16..=32 => ends_agree::<16>(left, right),
-            _ => left == right,
+/// A name as it is nearly always written, from after its opening quote up to its colon.
+#[derive(Debug)]
+pub(super) struct Spelling {
+    head: u128,
+    mask: u128,
+    tail: Box<[u8]>,
+    pub len: usize,
+}
+
+impl Spelling {
+    pub fn new(name: &str) -> Self {
+        let text = [name.as_bytes(), b"\":"].concat();
+        let (head, tail) = text.split_at(text.len().min(16));
+        let number = |byte: fn(u8) -> u8| head.iter().rev().fold(0, |number, &it| number << 8 | u128::from(byte(it)));
+        // With no mask, a name that has to be escaped matches nothing.
+        let is_plain = !name.contains(|letter| letter < ' ' || letter == '"' || letter == '\\');
+        Self {
+            head: number(|it| it),
+            mask: if is_plain { number(|_| 0xff) } else { 0 },
+            tail: tail.into(),
+            len: text.len(),
         }
+    }
+
+    /// `head` is the start of `text`.
+    #[inline(always)]
+    pub fn starts(&self, head: &[u8; 16], text: &[u8]) -> bool {
+        u128::from_le_bytes(*head) & self.mask == self.head
+            && (self.tail.is_empty() || text.get(16..).is_some_and(|rest| rest.starts_with(&self.tail)))
+    }
 }

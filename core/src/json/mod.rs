@@ -26,4 +26,4 @@ pub(crate) use field::Field;
 pub(crate) use key::{fold, snake_case};
 pub(crate) use path::Path;
 pub(crate) use scanner::{Limits, Scanner};
-pub(crate) use schema::{ANY_SCOPE, Kind, Kinds, Need, Schema, Scope, TooManyFields};
+pub(crate) use schema::{ANY_SCOPE, Kind, Kinds, Need, PathTooLarge, Schema, Scope};

@@ -160,7 +160,11 @@ impl Scanner {
 
     fn advance(&mut self, nodes: &[Node], chunk: &[u8]) {
         self.utf8.begin_chunk(chunk, self.offset);
-        let Err(pause) = dispatch!(self.level, simd => self.run(simd, nodes, chunk));
+        // The counting limits are rare, so they get a machine of their own and cost the usual one nothing.
+        let Err(pause) = match self.meter {
+            None => dispatch!(self.level, simd => self.run::<_, false>(simd, nodes, chunk)),
+            Some(_) => dispatch!(Level::baseline(), simd => self.run::<_, true>(simd, nodes, chunk)),
+        };
         self.offset = self.offset.saturating_add(chunk.len());
         if let Pause::Failed(error) = pause {
             self.error = Some(error);
@@ -183,7 +187,12 @@ impl Scanner {
 
     /// The states follow each other in the order of a member of an object, so the common path has no jump table.
     #[inline(always)]
-    fn run<S: Simd>(&mut self, simd: S, nodes: &[Node], chunk: &[u8]) -> Result<core::convert::Infallible, Pause> {
+    fn run<S: Simd, const METERED: bool>(
+        &mut self,
+        simd: S,
+        nodes: &[Node],
+        chunk: &[u8],
+    ) -> Result<core::convert::Infallible, Pause> {
         let mut pos = 0;
         if self.offset == 0 && chunk.first() == BOM.first() {
             self.token = Token::Bom(BOM);
@@ -192,11 +201,14 @@ impl Scanner {
             pos = self.resume(simd, nodes, chunk)?;
         }
         let mut next = self.next;
-        let mut skim_from = if self.meter.is_some() { usize::MAX } else { 0 };
+        let mut skim_from = 0;
         loop {
+            if !METERED && matches!(next, Next::Key | Next::KeyOrClose) && self.depth == self.tracker.depth {
+                (pos, next) = self.plain_members(simd, nodes, chunk, pos, next);
+            }
             if matches!(next, Next::Key | Next::KeyOrClose) {
                 match self.peek(chunk, &mut pos, next)? {
-                    b'"' => (pos, next) = (self.key(simd, nodes, chunk, pos)?, Next::Colon),
+                    b'"' => (pos, next) = (self.key::<_, METERED>(simd, nodes, chunk, pos)?, Next::Colon),
                     b'}' if next == Next::KeyOrClose => {
                         (pos, next) = (self.close(nodes, pos, true), Next::CommaOrClose)
                     }
@@ -210,8 +222,15 @@ impl Scanner {
                 }
             }
             if matches!(next, Next::Value | Next::ValueOrClose) {
-                pos = match self.peek(chunk, &mut pos, next)? {
-                    b'"' => self.string(simd, nodes, chunk, pos)?,
+                let first = self.peek(chunk, &mut pos, next)?;
+                if METERED
+                    && first != b']'
+                    && let Some(meter) = &mut self.meter
+                {
+                    meter.count_value().map_err(|problem| self.failed(problem, pos))?;
+                }
+                pos = match first {
+                    b'"' => self.string::<_, METERED>(simd, nodes, chunk, pos)?,
                     b'{' => {
                         (pos, next) = (self.open(nodes, Kind::Object, pos)?, Next::KeyOrClose);
                         continue;
@@ -236,7 +255,7 @@ impl Scanner {
                     found if in_object => return Err(self.unexpected(Expected::ObjectGoesOn, found, pos)),
                     found => return Err(self.unexpected(Expected::ArrayGoesOn, found, pos)),
                 }
-                if self.depth > self.tracker.depth && pos >= skim_from && self.depth < 64 {
+                if !METERED && self.depth > self.tracker.depth && pos >= skim_from && self.depth < 64 {
                     let mut place = Place { pos, after_comma: true, depth: self.depth, objects: self.objects };
                     let depths = Depths { least: self.tracker.depth + 1, most: self.max_depth.min(63) };
                     skim_from = skim::skim(simd, chunk, &mut place, depths, self.utf8.stops());
@@ -248,6 +267,39 @@ impl Scanner {
                 break;
             }
             next = if self.objects & 1 == 1 { Next::Key } else { Next::Value };
+        }
+    }
+
+    /// Runs through members of the commonest sort, a known key and a short plain string, and stops at anything else.
+    #[inline(always)]
+    fn plain_members<S: Simd>(
+        &mut self,
+        simd: S,
+        nodes: &[Node],
+        chunk: &[u8],
+        mut pos: usize,
+        mut next: Next,
+    ) -> (usize, Next) {
+        loop {
+            let Some(key) = after_quote(chunk, pos) else { return (pos, next) };
+            let Some(field) = self.tracker.known_key(nodes, chunk.get(key..).unwrap_or_default()) else {
+                return (pos, next);
+            };
+            pos = key + field.spelling.len;
+            let Some(start) = after_quote(chunk, pos) else { return (pos, Next::Value) };
+            match string::short(simd, chunk, start) {
+                Some(end)
+                    if end > start
+                        && self.tracker.plain_string(field, self.offset + start - 1, self.offset + end + 1) =>
+                {
+                    pos = end + 1;
+                }
+                _ => return (pos, Next::Value),
+            }
+            if chunk.get(pos) != Some(&b',') {
+                return (pos, Next::CommaOrClose);
+            }
+            (pos, next) = (pos + 1, Next::Key);
         }
     }
 
@@ -288,15 +340,21 @@ impl Scanner {
     }
 
     #[inline(always)]
-    fn key<S: Simd>(&mut self, simd: S, nodes: &[Node], chunk: &[u8], quote: usize) -> Result<usize, Pause> {
+    fn key<S: Simd, const METERED: bool>(
+        &mut self,
+        simd: S,
+        nodes: &[Node],
+        chunk: &[u8],
+        quote: usize,
+    ) -> Result<usize, Pause> {
         let start = quote + 1;
-        let Some(end) = string::short(simd, chunk, start, self.utf8.stops()).filter(|_| self.meter.is_none()) else {
+        let Some(end) = string::short(simd, chunk, start).filter(|_| !METERED) else {
             self.token_start = self.offset + quote;
             return self.rest_of_key(simd, nodes, chunk, start, Escape::None);
         };
         if self.depth == self.tracker.depth {
             let raw = chunk.get(start..end).unwrap_or_default();
-            self.tracker.key(nodes, raw, true, self.offset + quote).map_err(|problem| self.failed(problem, quote))?;
+            self.tracker.key(nodes, raw, self.offset + quote).map_err(|problem| self.failed(problem, quote))?;
         }
         Ok(end + 1)
     }
@@ -316,7 +374,7 @@ impl Scanner {
             self.split_key.extend_from_slice(piece.unwrap_or_default());
             if end.is_ok() {
                 let offset = self.token_start;
-                let tracked = self.tracker.key(nodes, &self.split_key, false, offset);
+                let tracked = self.tracker.key(nodes, &self.split_key, offset);
                 tracked.map_err(|problem| Pause::Failed(ScanError { problem, offset }))?;
                 self.split_key.clear();
             }
@@ -325,10 +383,16 @@ impl Scanner {
     }
 
     #[inline(always)]
-    fn string<S: Simd>(&mut self, simd: S, nodes: &[Node], chunk: &[u8], quote: usize) -> Result<usize, Pause> {
+    fn string<S: Simd, const METERED: bool>(
+        &mut self,
+        simd: S,
+        nodes: &[Node],
+        chunk: &[u8],
+        quote: usize,
+    ) -> Result<usize, Pause> {
         self.begin_value(nodes, Kind::String, quote)?;
         let start = quote + 1;
-        let Some(end) = string::short(simd, chunk, start, self.utf8.stops()).filter(|_| self.meter.is_none()) else {
+        let Some(end) = string::short(simd, chunk, start).filter(|_| !METERED) else {
             self.token_start = self.offset + quote;
             return self.rest_of_string(simd, chunk, start, Escape::None);
         };
@@ -425,6 +489,7 @@ impl Scanner {
             return Err(self.failed(Problem::TooDeep(self.max_depth), pos));
         }
         self.begin_value(nodes, kind, pos)?;
+        self.tracker.root.get_or_insert(kind);
         self.depth += 1;
         if self.depth.is_multiple_of(64) {
             self.outer.push(self.objects);
@@ -449,9 +514,6 @@ impl Scanner {
 
     #[inline(always)]
     fn begin_value(&mut self, nodes: &[Node], kind: Kind, pos: usize) -> Result<(), Pause> {
-        if let Some(meter) = &mut self.meter {
-            meter.count_value().map_err(|problem| self.failed(problem, pos))?;
-        }
         if self.tracker.next != NOWHERE {
             self.tracker.begin(nodes, kind, self.offset + pos).map_err(|problem| self.failed(problem, pos))?;
         }
@@ -475,5 +537,15 @@ impl Scanner {
     #[cold]
     fn failed(&self, problem: Problem, pos: usize) -> Pause {
         Pause::Failed(ScanError { problem, offset: self.offset + pos })
+    }
+}
+
+/// The position after a quote that is at `pos`, or one space further as Python writes JSON.
+#[inline(always)]
+fn after_quote(chunk: &[u8], pos: usize) -> Option<usize> {
+    match *chunk.get(pos)? {
+        b'"' => Some(pos + 1),
+        b' ' if chunk.get(pos + 1) == Some(&b'"') => Some(pos + 2),
+        _ => None,
     }
 }

@@ -8,7 +8,7 @@ use alloc::string::String;
 use alloc::vec::Vec;
 use core::fmt;
 
-use super::key;
+use super::key::{self, Spelling};
 use super::path::{Path, Segment};
 
 /// A set of cases, one bit each. The protocol's table assigns the bits.
@@ -80,10 +80,15 @@ pub(super) type NodeId = u16;
 pub(super) const NOWHERE: NodeId = 0;
 pub(super) const ROOT: NodeId = 1;
 
-/// An object has a bit for each of its fields.
+/// The most containers that a path can lead through.
+pub(super) const MAX_PATH: usize = 12;
+/// How many captures can be pinned, counting the place that all others go to.
+pub(super) const PINS: usize = 8;
+
+/// A path that the tracker has no room for.
 #[derive(Debug, thiserror::Error)]
-#[error("one object can have at most 64 fields read from it")]
-pub(crate) struct TooManyFields;
+#[error("a path can be at most 12 keys long, and an object can have at most 32 fields read from it")]
+pub(crate) struct PathTooLarge;
 
 /// `R` says what a captured value is for.
 #[derive(Debug)]
@@ -102,7 +107,15 @@ pub(super) struct Node {
     pub item: NodeId,
     /// The next field of the parent in the same bucket.
     pub next: NodeId,
-    pub bit: u64,
+    pub bit: u32,
+    /// Where its latest capture is noted, for a judge that wants it without a search.
+    pub pin: u8,
+    /// Where its captures have a role.
+    pub captured_in: Scope,
+    pub spelling: Spelling,
+    /// Every field that some scope needs, and every one that excludes others.
+    pub needed: u32,
+    pub exclusive: u32,
     pub name: Box<str>,
     pub buckets: [NodeId; 32],
     pub fields: Vec<NodeId>,
@@ -121,7 +134,7 @@ pub(super) struct Node {
 pub(super) struct Demand {
     pub scope: Scope,
     pub need: Need,
-    pub fields: u64,
+    pub fields: u32,
 }
 
 impl<R: Copy + PartialEq> Schema<R> {
@@ -140,7 +153,7 @@ impl<R: Copy + PartialEq> Schema<R> {
         kinds: Kinds,
         need: Need,
         role: Option<R>,
-    ) -> Result<(), TooManyFields> {
+    ) -> Result<(), PathTooLarge> {
         let id = self.descend(path)?;
         let Some(node) = self.node_mut(id) else { return Ok(()) };
         let kinds = if node.bit == 0 { Kinds(kinds.0 & !(Kind::Null as u8)) } else { kinds };
@@ -161,7 +174,7 @@ impl<R: Copy + PartialEq> Schema<R> {
     }
 
     /// Notes the kind and place of the value at `path`, but not its text.
-    pub fn mark(&mut self, scope: Scope, path: &Path, role: R) -> Result<(), TooManyFields> {
+    pub fn mark(&mut self, scope: Scope, path: &Path, role: R) -> Result<(), PathTooLarge> {
         let id = self.descend(path)?;
         self.capture(id, scope, role, false);
         self.act_on(id, scope);
@@ -169,7 +182,7 @@ impl<R: Copy + PartialEq> Schema<R> {
     }
 
     /// Gives the field at `path` a second name, in place of its snake_case one.
-    pub fn alias(&mut self, path: &Path, alias: &str) -> Result<(), TooManyFields> {
+    pub fn alias(&mut self, path: &Path, alias: &str) -> Result<(), PathTooLarge> {
         let id = self.descend(path)?;
         if let Some(node) = self.node_mut(id) {
             node.alias = Some(alias.into());
@@ -177,8 +190,18 @@ impl<R: Copy + PartialEq> Schema<R> {
         Ok(())
     }
 
+    /// Makes the latest capture at `path` available as [`Document::pinned`](super::Document::pinned), for a `pin` from
+    /// 1 to 7.
+    pub fn pin(&mut self, path: &Path, pin: u8) -> Result<(), PathTooLarge> {
+        let id = self.descend(path)?;
+        if let Some(node) = self.node_mut(id) {
+            node.pin = pin;
+        }
+        Ok(())
+    }
+
     /// Captures the value at `path` without making any demand on it.
-    pub fn extract(&mut self, scope: Scope, path: &Path, role: R) -> Result<(), TooManyFields> {
+    pub fn extract(&mut self, scope: Scope, path: &Path, role: R) -> Result<(), PathTooLarge> {
         let id = self.descend(path)?;
         self.capture(id, scope, role, true);
         Ok(())
@@ -195,6 +218,7 @@ impl<R: Copy + PartialEq> Schema<R> {
         if let (Some(node), Some(roles)) = (self.nodes.get_mut(usize::from(id)), self.roles.get_mut(usize::from(id))) {
             node.captured = true;
             node.read |= read;
+            node.captured_in |= scope;
             match roles.iter_mut().find(|(_, known)| *known == role) {
                 Some((known_scope, _)) => *known_scope |= scope,
                 None => roles.push((scope, role)),
@@ -203,9 +227,12 @@ impl<R: Copy + PartialEq> Schema<R> {
     }
 
     /// Finds the node at `path`, adding what is missing.
-    fn descend(&mut self, path: &Path) -> Result<NodeId, TooManyFields> {
+    fn descend(&mut self, path: &Path) -> Result<NodeId, PathTooLarge> {
+        if path.0.len() > MAX_PATH {
+            return Err(PathTooLarge);
+        }
         path.0.iter().try_fold(ROOT, |parent, segment| {
-            let fresh = NodeId::try_from(self.nodes.len()).map_err(|_| TooManyFields)?;
+            let fresh = NodeId::try_from(self.nodes.len()).map_err(|_| PathTooLarge)?;
             let existing = self.nodes.get(usize::from(parent)).map_or(NOWHERE, |node| match segment {
                 Segment::Key(name) => node.field(&self.nodes, name.as_bytes()).map_or(NOWHERE, |(id, _)| id),
                 Segment::EveryItem => node.item,
@@ -244,6 +271,11 @@ impl Node {
             item: NOWHERE,
             next: NOWHERE,
             bit: 0,
+            pin: 0,
+            captured_in: 0,
+            spelling: Spelling::new(name),
+            needed: 0,
+            exclusive: 0,
             name: name.into(),
             buckets: [NOWHERE; 32],
             fields: Vec::new(),
@@ -258,12 +290,28 @@ impl Node {
     }
 
     /// The field with exactly this name.
-    #[inline(always)]
     pub fn field<'n>(&self, nodes: &'n [Node], name: &[u8]) -> Option<(NodeId, &'n Node)> {
-        let mut id = *self.buckets.get(bucket(name))?;
+        self.find(nodes, bucket(name), |field| field.name.as_bytes() == name)
+    }
+
+    /// The field whose name, closing quote and colon are at the start of `text`.
+    #[inline(always)]
+    pub fn field_at<'n>(&self, nodes: &'n [Node], text: &[u8]) -> Option<(NodeId, &'n Node)> {
+        let head = text.first_chunk::<16>()?;
+        self.find(
+            nodes,
+            bucket(head),
+            #[inline(always)]
+            |field| field.spelling.starts(head, text),
+        )
+    }
+
+    #[inline(always)]
+    fn find<'n>(&self, nodes: &'n [Node], bucket: usize, is_it: impl Fn(&Node) -> bool) -> Option<(NodeId, &'n Node)> {
+        let mut id = *self.buckets.get(bucket)?;
         while id != NOWHERE {
             let field = nodes.get(usize::from(id))?;
-            if key::same(field.name.as_bytes(), name) {
+            if is_it(field) {
                 return Some((id, field));
             }
             id = field.next;
@@ -271,16 +319,18 @@ impl Node {
         None
     }
 
-    fn add_field(&mut self, own_id: NodeId, id: NodeId, name: &str) -> Result<Node, TooManyFields> {
-        let bit = 1u64.checked_shl(self.fields.len() as u32).ok_or(TooManyFields)?;
+    fn add_field(&mut self, own_id: NodeId, id: NodeId, name: &str) -> Result<Node, PathTooLarge> {
+        let bit = 1u32.checked_shl(self.fields.len() as u32).ok_or(PathTooLarge)?;
         self.fields.push(id);
         let next = self.buckets.get_mut(bucket(name.as_bytes())).map_or(NOWHERE, |head| core::mem::replace(head, id));
         Ok(Node { bit, next, ..Node::new(own_id, name) })
     }
 
-    fn demand(&mut self, scope: Scope, need: Need, bit: u64) {
-        if need == Need::Optional {
-            return;
+    fn demand(&mut self, scope: Scope, need: Need, bit: u32) {
+        match need {
+            Need::Optional => return,
+            Need::Exclusive => self.exclusive |= bit,
+            Need::Present | Need::Filled => self.needed |= bit,
         }
         let merges = |demand: &&mut Demand| {
             demand.need == need && (demand.scope == scope || demand.fields == bit && need != Need::Exclusive)
@@ -292,9 +342,11 @@ impl Node {
     }
 }
 
+/// Takes only the first two bytes of a name as it is written, so that it needs no search for the name's end.
 #[inline(always)]
 fn bucket(name: &[u8]) -> usize {
-    (name.len() * 3 + usize::from(name.first().copied().unwrap_or_default())) % 32
+    let byte = |index: usize| usize::from(name.get(index).copied().unwrap_or(b'"'));
+    (byte(0) + 3 * byte(1)) % 32
 }
 
 /// The path of a node, as users write it.

@@ -137,7 +137,8 @@ fn follow_brackets(window: &[u8; 72], mut brackets: u64, place: &mut Place, dept
 #[inline(always)]
 fn wrong_scalars<S: Simd>(block: Block<S>, window: &[u8; 72], scalars: u64) -> u64 {
     let starts = scalars & !(scalars << 1);
-    let digits = block.digits();
+    // Left to see where this mask comes from, LLVM does the shifts below on 64 one-bit lanes, at thrice the cost.
+    let digits = core::hint::black_box(block.digits());
     let minuses = block.is(b'-');
 
     let integers = starts & digits | (starts & minuses) << 1;

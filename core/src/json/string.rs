@@ -21,12 +21,12 @@ pub(super) enum StringEnd {
     Invalid(usize, Problem),
 }
 
-/// The position of the closing quote, if plain text leads to one within 64 bytes. Keys and IDs end here.
+/// The position of the closing quote, if plain ASCII leads to one within 64 bytes. Keys and IDs end here.
 #[inline(always)]
-pub(super) fn short<S: Simd>(simd: S, chunk: &[u8], from: usize, stops: Stops) -> Option<usize> {
+pub(super) fn short<S: Simd>(simd: S, chunk: &[u8], from: usize) -> Option<usize> {
     let mut pos = from;
     for _ in 0..64 / S::u8s::LEN {
-        let found = stops_in_vector(simd, chunk, pos, stops)?;
+        let found = stops_in_vector(simd, chunk, pos, Stops::UNCHECKED_UTF8)?;
         if found != 0 {
             pos += found.trailing_zeros() as usize;
             return (chunk.get(pos) == Some(&b'"')).then_some(pos);
@@ -90,7 +90,7 @@ impl Escape {
 /// instead. `None` at the end, and for a chunk shorter than a vector.
 #[inline(always)]
 fn stops_in_vector<S: Simd>(simd: S, chunk: &[u8], pos: usize, stops: Stops) -> Option<u64> {
-    let (bytes, overlap) = match chunk.get(pos..pos + S::u8s::LEN) {
+    let (bytes, overlap) = match chunk.get(pos..).and_then(|rest| rest.get(..S::u8s::LEN)) {
         Some(bytes) => (bytes, 0),
         None if pos < chunk.len() => {
             let start = chunk.len().checked_sub(S::u8s::LEN)?;

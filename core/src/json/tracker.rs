@@ -9,11 +9,10 @@ use smallvec::SmallVec;
 
 use super::error::Problem;
 use super::key;
-use super::schema::{Kind, Kinds, NOWHERE, Need, Node, NodeId, ROOT, Scope};
+use super::schema::{Kind, Kinds, MAX_PATH, NOWHERE, Need, Node, NodeId, PINS, ROOT, Scope};
 
 /// Bounds the captures and the unknown keys held at once, which would otherwise outweigh the text they came from.
 const MAX_TRACKED: usize = 100_000;
-const NO_CAPTURE: u32 = u32::MAX;
 /// The end of a value that is still being read.
 pub(super) const OPEN: usize = usize::MAX;
 
@@ -23,6 +22,8 @@ pub(super) struct Capture {
     /// `None` marks a repeated key, which voids what was captured under the earlier one.
     pub kind: Option<Kind>,
     pub read: bool,
+    /// Whether it is known to be a string with no escapes.
+    pub plain: bool,
     pub start: usize,
     pub end: usize,
     /// Where the text starts in the scanner's copy, when the input came in chunks.
@@ -59,18 +60,18 @@ impl FlawKind {
 
 /// A container that lies on a path. The masks have a bit for each field.
 #[derive(Clone, Copy, Debug)]
-struct Frame {
+pub(super) struct Frame {
     node: NodeId,
     item: NodeId,
-    /// The capture of the value being read in this container.
+    /// The capture of the value being read in this container, counted from one.
     capture: u32,
     /// The bit of the field being read.
-    field: u64,
-    seen: u64,
-    present: u64,
-    empty: u64,
+    field: u32,
+    seen: u32,
+    present: u32,
+    empty: u32,
+    first_unknown: u32,
     start: usize,
-    first_unknown: usize,
 }
 
 #[derive(Debug)]
@@ -79,11 +80,18 @@ pub(super) struct Tracker {
     pub next: NodeId,
     /// How many of the open containers lie on a path. They are the outermost ones.
     pub depth: u32,
+    /// The kind of the outermost container.
+    pub root: Option<Kind>,
     frame: Frame,
-    outer: SmallVec<[Frame; 6]>,
+    outer: [Frame; MAX_PATH],
+    /// The latest capture with each pin, counted from one.
+    pub pins: [u32; PINS],
+    /// An object that fails its demands in some scope. `params` always does, so it is judged only once the scope is
+    /// known.
+    pub unsettled: Frame,
     pub captures: SmallVec<[Capture; 8]>,
     /// The first ambiguity and the first other flaw of each scope.
-    pub flaws: SmallVec<[Flaw; 8]>,
+    pub flaws: Vec<Flaw>,
     ambiguous: Scope,
     invalid: Scope,
     /// Hashes and offsets of the folded unknown keys in the open objects.
@@ -92,22 +100,54 @@ pub(super) struct Tracker {
 }
 
 impl Frame {
+    const NONE: Self = Self {
+        node: NOWHERE,
+        item: NOWHERE,
+        capture: 0,
+        field: 0,
+        seen: 0,
+        present: 0,
+        empty: 0,
+        first_unknown: 0,
+        start: 0,
+    };
+
+    /// The demands that the object does not meet, in any of the scopes in `scope`.
     #[inline(always)]
-    fn new(node: NodeId, item: NodeId, start: usize, first_unknown: usize) -> Self {
-        Self { node, item, capture: NO_CAPTURE, field: 0, seen: 0, present: 0, empty: 0, start, first_unknown }
+    pub fn unmet(&self, nodes: &[Node], scope: Scope) -> impl Iterator<Item = Flaw> {
+        let demands = nodes.get(usize::from(self.node)).map_or(&[][..], |object| &object.demands);
+        demands.iter().filter(move |demand| demand.scope & scope != 0).filter_map(|demand| {
+            let (given, absent) = (demand.fields & self.present, demand.fields & !self.present);
+            let place = |fields: u32| fields.trailing_zeros() as u8;
+            let kind = match demand.need {
+                Need::Exclusive if has_several(given) => FlawKind::SeveralOf,
+                Need::Present | Need::Filled if absent != 0 => FlawKind::Missing(place(absent)),
+                Need::Filled if given & self.empty != 0 => FlawKind::Empty(place(given & self.empty)),
+                _ => return None,
+            };
+            Some(Flaw { kind, offset: self.start, scope: demand.scope, node: self.node })
+        })
     }
+}
+
+#[inline(always)]
+fn has_several(bits: u32) -> bool {
+    bits & bits.wrapping_sub(1) != 0
 }
 
 impl Tracker {
     #[inline(always)]
-    pub fn new() -> Self {
+    pub const fn new() -> Self {
         Self {
             next: ROOT,
             depth: 0,
-            frame: Frame::new(NOWHERE, NOWHERE, 0, 0),
-            outer: SmallVec::new(),
-            captures: SmallVec::new(),
-            flaws: SmallVec::new(),
+            root: None,
+            frame: Frame::NONE,
+            outer: [Frame::NONE; MAX_PATH],
+            pins: [0; PINS],
+            unsettled: Frame::NONE,
+            captures: SmallVec::new_const(),
+            flaws: Vec::new(),
             ambiguous: 0,
             invalid: 0,
             unknown: Vec::new(),
@@ -115,14 +155,29 @@ impl Tracker {
         }
     }
 
-    /// A key of the innermost tracked object: the text between its quotes, and where it starts.
+    /// If `text` starts with the plain spelling of a field that is not a repeat, takes it as the next key.
     #[inline(always)]
-    pub fn key(&mut self, nodes: &[Node], raw: &[u8], plain: bool, offset: usize) -> Result<(), Problem> {
-        let Some(object) = nodes.get(usize::from(self.frame.node)) else { return Ok(()) };
-        match object.field(nodes, raw).filter(|_| plain) {
-            Some((id, field)) => self.enter_field(object, id, field, offset),
-            None => self.unusual_key(nodes, object, raw, offset),
+    pub fn known_key<'n>(&mut self, nodes: &'n [Node], text: &[u8]) -> Option<&'n Node> {
+        let (id, field) = nodes.get(usize::from(self.frame.node))?.field_at(nodes, text)?;
+        if self.frame.seen & field.bit != 0 {
+            return None;
         }
+        self.frame.seen |= field.bit;
+        self.next = id;
+        Some(field)
+    }
+
+    /// Takes a whole string that is not empty and has no escapes as the value of `field`, if nothing is wrong with that.
+    #[inline(always)]
+    pub fn plain_string(&mut self, field: &Node, start: usize, end: usize) -> bool {
+        let capture =
+            Capture { node: self.next, kind: Some(Kind::String), read: field.read, plain: true, start, end, copy: 0 };
+        let is_taken =
+            field.accepts.contains(Kind::String) && (!field.captured || self.capture(field.pin, capture).is_ok());
+        if is_taken {
+            self.frame.present |= field.bit;
+        }
+        is_taken
     }
 
     /// The first byte of a value whose node is `self.next`.
@@ -138,14 +193,16 @@ impl Tracker {
             self.frame.present |= node.bit;
         }
         if node.captured {
-            self.frame.capture = self.capture(Capture {
+            let capture = Capture {
                 node: id,
                 kind: Some(kind),
                 read: node.read,
+                plain: false,
                 start: offset,
                 end: OPEN,
                 copy: 0,
-            })?;
+            };
+            self.frame.capture = self.capture(node.pin, capture)?;
         }
         let item = match kind {
             Kind::Object if !node.fields.is_empty() => NOWHERE,
@@ -156,8 +213,8 @@ impl Tracker {
             }
             _ => return Ok(()),
         };
-        self.outer.push(self.frame);
-        self.frame = Frame::new(id, item, offset, self.unknown.len());
+        *self.outer.get_mut(self.depth as usize).ok_or(Problem::TooMuchToTrack)? = self.frame;
+        self.frame = Frame { node: id, item, start: offset, first_unknown: self.unknown.len() as u32, ..Frame::NONE };
         self.depth += 1;
         self.next = item;
         Ok(())
@@ -166,11 +223,11 @@ impl Tracker {
     /// The end of a value in the innermost tracked container.
     #[inline(always)]
     pub fn end(&mut self, offset: usize, empty: bool) {
-        if self.frame.capture != NO_CAPTURE {
-            if let Some(capture) = self.captures.get_mut(self.frame.capture as usize) {
+        if let Some(index) = self.frame.capture.checked_sub(1) {
+            if let Some(capture) = self.captures.get_mut(index as usize) {
                 capture.end = offset;
             }
-            self.frame.capture = NO_CAPTURE;
+            self.frame.capture = 0;
         }
         if empty {
             self.frame.empty |= self.frame.field;
@@ -182,18 +239,21 @@ impl Tracker {
     #[inline(always)]
     pub fn leave(&mut self, nodes: &[Node], is_object: bool) {
         if let Some(object) = nodes.get(usize::from(self.frame.node)).filter(|_| is_object) {
-            self.check_demands(object);
-            if self.unknown.len() > self.frame.first_unknown {
+            let Frame { present, empty, .. } = self.frame;
+            if object.needed & !(present & !empty) != 0 || has_several(object.exclusive & present) {
+                if self.unsettled.node != NOWHERE {
+                    self.settle(nodes);
+                }
+                self.unsettled = self.frame;
+            }
+            if self.unknown.len() > self.frame.first_unknown as usize {
                 self.check_unknown_keys(object);
             }
         }
-        if let Some(outer) = self.outer.pop() {
-            self.frame = outer;
-            self.depth -= 1;
-        }
+        self.depth -= 1;
+        self.frame = self.outer.get(self.depth as usize).copied().unwrap_or(Frame::NONE);
     }
 
-    #[inline(always)]
     fn enter_field(&mut self, object: &Node, id: NodeId, field: &Node, offset: usize) -> Result<(), Problem> {
         if self.frame.seen & field.bit != 0 {
             self.repeated_field(object, id, offset)?;
@@ -206,12 +266,20 @@ impl Tracker {
     #[cold]
     fn repeated_field(&mut self, object: &Node, id: NodeId, offset: usize) -> Result<(), Problem> {
         self.flag(FlawKind::Collision, object.defined, self.frame.node, offset);
-        self.capture(Capture { node: id, kind: None, read: false, start: offset, end: offset, copy: 0 }).map(drop)
+        self.capture(
+            0,
+            Capture { node: id, kind: None, read: false, plain: false, start: offset, end: offset, copy: 0 },
+        )
+        .map(drop)
     }
 
-    /// A key that is escaped, an alias, a near-spelling or unknown.
+    /// Any key of the innermost tracked object: the text between its quotes, and where it starts.
     #[inline(never)]
-    fn unusual_key(&mut self, nodes: &[Node], object: &Node, raw: &[u8], offset: usize) -> Result<(), Problem> {
+    pub fn key(&mut self, nodes: &[Node], raw: &[u8], offset: usize) -> Result<(), Problem> {
+        let Some(object) = nodes.get(usize::from(self.frame.node)) else { return Ok(()) };
+        if let Some((id, field)) = object.field(nodes, raw).filter(|_| !raw.contains(&b'\\')) {
+            return self.enter_field(object, id, field, offset);
+        }
         self.next = NOWHERE;
         self.frame.field = 0;
         let Some(name) = key::unescape(raw) else {
@@ -249,28 +317,20 @@ impl Tracker {
 
     #[inline(never)]
     fn check_unknown_keys(&mut self, object: &Node) {
-        let keys = self.unknown.get_mut(self.frame.first_unknown..).unwrap_or_default();
+        let keys = self.unknown.get_mut(self.frame.first_unknown as usize..).unwrap_or_default();
         keys.sort_unstable();
         let repeats = keys.array_windows().filter(|[earlier, later]| earlier.0 == later.0);
         if let Some(offset) = repeats.map(|[_, later]| later.1).min() {
             self.flag(FlawKind::Collision, object.defined, self.frame.node, offset);
         }
-        self.unknown.truncate(self.frame.first_unknown);
+        self.unknown.truncate(self.frame.first_unknown as usize);
     }
 
-    #[inline(always)]
-    fn check_demands(&mut self, object: &Node) {
-        let Frame { node, present, empty, start, .. } = self.frame;
-        for demand in &object.demands {
-            let (given, absent) = (demand.fields & present, demand.fields & !present);
-            let place = |fields: u64| fields.trailing_zeros() as u8;
-            let kind = match demand.need {
-                Need::Exclusive if given & given.wrapping_sub(1) != 0 => FlawKind::SeveralOf,
-                Need::Present | Need::Filled if absent != 0 => FlawKind::Missing(place(absent)),
-                Need::Filled if given & empty != 0 => FlawKind::Empty(place(given & empty)),
-                _ => continue,
-            };
-            self.flag(kind, demand.scope, node, start);
+    #[cold]
+    fn settle(&mut self, nodes: &[Node]) {
+        let unsettled = self.unsettled;
+        for flaw in unsettled.unmet(nodes, Scope::MAX) {
+            self.flag(flaw.kind, flaw.scope, flaw.node, flaw.offset);
         }
     }
 
@@ -281,7 +341,6 @@ impl Tracker {
         }
     }
 
-    #[inline(always)]
     fn flag(&mut self, kind: FlawKind, scope: Scope, node: NodeId, offset: usize) {
         let flagged = if kind.is_ambiguity() { &mut self.ambiguous } else { &mut self.invalid };
         if scope & !*flagged != 0 {
@@ -290,13 +349,17 @@ impl Tracker {
         }
     }
 
+    /// Returns the capture's number, counted from one.
     #[inline(always)]
-    fn capture(&mut self, capture: Capture) -> Result<u32, Problem> {
-        let index = self.captures.len();
-        if index >= MAX_TRACKED {
+    fn capture(&mut self, pin: u8, capture: Capture) -> Result<u32, Problem> {
+        let number = self.captures.len() + 1;
+        if number > MAX_TRACKED {
             return Err(Problem::TooMuchToTrack);
         }
         self.captures.push(capture);
-        Ok(index as u32)
+        if let Some(latest) = self.pins.get_mut(usize::from(pin) % PINS) {
+            *latest = number as u32;
+        }
+        Ok(number as u32)
     }
 }
