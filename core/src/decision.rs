@@ -2,12 +2,16 @@
 
 use alloc::borrow::{Cow, ToOwned};
 use alloc::boxed::Box;
+use alloc::format;
 use alloc::string::String;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 
 use crate::a2a::{Dialect, ListParameters, Operation};
-use crate::refusal::Refusal;
+use crate::ledger::MAX_ID_BYTES;
+use crate::mcp::Method;
+use crate::refusal::{Reason, Refusal};
+use crate::role::Role;
 
 crate::named_enum! {
     /// The protocol of a request.
@@ -56,6 +60,20 @@ crate::named_enum! {
         PushNotification = "push_notification",
         /// Reading the Agent Card.
         AgentCard = "agent_card",
+        /// Listing and calling MCP tools.
+        Tool = "tool",
+        /// Listing and getting MCP prompts.
+        Prompt = "prompt",
+        /// Listing, reading and watching MCP resources.
+        Resource = "resource",
+        /// Completing an argument.
+        Completion = "completion",
+        /// Setting the server's log level.
+        Logging = "logging",
+        /// MCP notifications, and subscribing to them.
+        Notification = "notification",
+        /// Discovering a server, and opening, checking, listening to and ending a session.
+        Lifecycle = "lifecycle",
         /// A method from `extra_methods`.
         Extension = "extension",
     }
@@ -78,15 +96,89 @@ pub struct Decision<'a> {
     pub(crate) id: Option<Cow<'a, [u8]>>,
     pub(crate) task_id: Option<Cow<'a, str>>,
     pub(crate) context_id: Option<Cow<'a, str>>,
-    pub(crate) attributes: Vec<(Arc<str>, String)>,
+    pub(crate) name: Option<Cow<'a, str>>,
 
+    pub(crate) action: Action,
     pub(crate) operation: Option<&'static Operation>,
+    pub(crate) mcp_method: Option<&'static Method>,
     pub(crate) dialect: Dialect,
-    pub(crate) other_tasks: Vec<String>,
-    pub(crate) tenant: Option<Cow<'a, str>>,
     /// As JSON text.
     pub(crate) message_id: Option<Cow<'a, [u8]>>,
-    pub(crate) list: Option<Box<ListParameters>>,
+    rare: Option<Box<Rare>>,
+}
+
+/// What few requests have. It is kept apart so that the rest are cheap to make and move.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Rare {
+    pub attributes: Vec<(Arc<str>, String)>,
+    pub other_tasks: Vec<String>,
+    pub tenant: Option<String>,
+    pub list: ListParameters,
+    pub page_token: Option<String>,
+    pub requested_version: Option<String>,
+}
+
+/// What a request means to an intermediary.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Action {
+    /// May start a task and use a new context.
+    Send,
+    /// Reads one task, so it can be tried on several replicas.
+    Read,
+    /// Opens a stream that only listens.
+    Listen,
+    List,
+    /// A notification or an answer, which is only acknowledged.
+    Tell,
+    /// Ends a session.
+    Close,
+    #[default]
+    Other,
+}
+
+const MAX_OTHER_TASKS: usize = 1000;
+
+impl<'a> Decision<'a> {
+    pub(crate) fn rare(&self) -> &Rare {
+        static NONE: Rare = Rare {
+            attributes: Vec::new(),
+            other_tasks: Vec::new(),
+            tenant: None,
+            list: ListParameters::NONE,
+            page_token: None,
+            requested_version: None,
+        };
+        self.rare.as_deref().unwrap_or(&NONE)
+    }
+
+    pub(crate) fn rare_mut(&mut self) -> &mut Rare {
+        self.rare.get_or_insert_default()
+    }
+
+    /// Takes an ID from the body, the path or the query. An empty one is unset, and other roles are passed over.
+    #[inline(always)]
+    pub(crate) fn take_id(&mut self, role: Role, id: Cow<'a, str>) -> Result<(), Refusal> {
+        let invalid = |message: &'static str| Err(Refusal::new(Reason::InvalidParams, message));
+        let conflict =
+            |what| Err(Refusal::new(Reason::ConflictingIds, format!("the path, query and body name different {what}")));
+        let differs = |earlier: Option<&str>| earlier.is_some_and(|earlier| earlier != id);
+        match role {
+            _ if id.is_empty() => {}
+            _ if id.len() > MAX_ID_BYTES => return invalid("an ID is longer than the limit of 4096 bytes"),
+            Role::Task if differs(self.task_id()) => return conflict("tasks"),
+            Role::Task => self.task_id = Some(id),
+            Role::Context if differs(self.context_id()) => return conflict("contexts"),
+            Role::Context => self.context_id = Some(id),
+            Role::Tenant if differs(self.rare().tenant.as_deref()) => return conflict("tenants"),
+            Role::Tenant => self.rare_mut().tenant = Some(id.into_owned()),
+            Role::OtherTask if self.rare().other_tasks.len() >= MAX_OTHER_TASKS => {
+                return invalid("more tasks are referred to than the limit of 1000");
+            }
+            Role::OtherTask => self.rare_mut().other_tasks.push(id.into_owned()),
+            _ => {}
+        }
+        Ok(())
+    }
 }
 
 impl Decision<'_> {
@@ -155,9 +247,14 @@ impl Decision<'_> {
         self.context_id.as_deref()
     }
 
+    /// The MCP tool, prompt or resource URI that the request is about.
+    pub fn name(&self) -> Option<&str> {
+        self.name.as_deref()
+    }
+
     /// The configured `attributes` that the request has: each name, and the value as JSON text.
     pub fn attributes(&self) -> impl ExactSizeIterator<Item = (&str, &str)> {
-        self.attributes.iter().map(|(name, value)| (&**name, &**value))
+        self.rare().attributes.iter().map(|(name, value)| (&**name, &**value))
     }
 
     /// A decision that no longer borrows from the body.
@@ -166,7 +263,7 @@ impl Decision<'_> {
             value.map(|value| Cow::Owned(value.into_owned()))
         }
         // A known method's names are in the table, so they need no copy.
-        let names = self.operation.map(Operation::names).unwrap_or_default();
+        let names = self.operation.map_or([self.mcp_method.map(|method| method.name), None], Operation::names);
         let name = |name: Option<Cow<'_, str>>| {
             names
                 .into_iter()
@@ -188,13 +285,13 @@ impl Decision<'_> {
             id: own(self.id),
             task_id: own(self.task_id),
             context_id: own(self.context_id),
-            attributes: self.attributes,
+            name: own(self.name),
+            action: self.action,
             operation: self.operation,
+            mcp_method: self.mcp_method,
             dialect: self.dialect,
-            other_tasks: self.other_tasks,
-            tenant: own(self.tenant),
             message_id: own(self.message_id),
-            list: self.list,
+            rare: self.rare,
         }
     }
 }

@@ -6,14 +6,17 @@ use alloc::string::String;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 
-use crate::a2a::{self, Opening};
+use crate::a2a;
 use crate::config::{Config, ConfigError, Place, Resource};
 use crate::decision::Decision;
 use crate::http::RequestHead;
 use crate::json::Scanner;
+use crate::mcp::METADATA_PATH;
 use crate::policy::{Policy, Site};
-use crate::refusal::{Reason, Refusal};
+use crate::protocol::Opening;
+use crate::refusal::{Refusal, unknown_path};
 use crate::topology::Replica;
+use crate::url::under;
 
 /// Compiled settings. An engine never changes, and clones share it.
 #[derive(Clone, Debug)]
@@ -83,12 +86,13 @@ impl Engine {
         decision: &mut Decision<'a>,
     ) -> Result<(), Refusal> {
         let (policy, opening) = match head {
-            None => (&self.first, Opening::for_body_alone(decision)),
-            Some(head) if head.target.is_empty() => (&self.first, Opening::for_call(&self.first, head, decision)),
+            None => (&self.first, Opening::for_body_alone(&self.first, decision)),
+            Some(head) if head.target.is_empty() => {
+                (&self.first, Opening::without_card(&self.first, head, None, decision)?)
+            }
             Some(head) => {
                 let (policy, suffix) = self.resource_at(head.path()).ok_or_else(unknown_path)?;
-                let endpoint = policy.endpoints.locate(suffix).ok_or_else(unknown_path)?;
-                (policy, Opening::new(policy, &endpoint, head, decision)?)
+                (policy, Opening::without_card(policy, head, Some(suffix), decision)?)
             }
         };
         if body.len() > policy.settings.max_request_bytes {
@@ -101,18 +105,26 @@ impl Engine {
 
     /// The resource with the longest prefix of `path`, and the rest of the path.
     pub(crate) fn resource_at<'p>(&self, path: &'p str) -> Option<(&Arc<Policy>, &'p str)> {
+        let only = |is_mcp: bool| {
+            let mut of_kind = self.by_prefix.values().filter(|policy| policy.mcp.is_some() == is_mcp);
+            of_kind.next().filter(|_| of_kind.next().is_none())
+        };
+        if let Some(prefix) = under(path, METADATA_PATH) {
+            let named = self.by_prefix.get(prefix.trim_end_matches('/')).filter(|policy| policy.mcp.is_some());
+            return Some((named.or_else(|| only(true).filter(|_| prefix.is_empty()))?, METADATA_PATH));
+        }
+        // Clients that are given a base URL look for the card at its origin.
+        if a2a::is_card_path(path)
+            && let Some(policy) = only(false)
+        {
+            return Some((policy, path));
+        }
         let ends = core::iter::once(path.len()).chain(path.rmatch_indices('/').map(|(slash, _)| slash));
         let mut splits = ends.filter_map(|end| path.split_at_checked(end));
-        let found = splits.find_map(|(prefix, suffix)| Some((self.by_prefix.get(prefix)?, suffix)));
-        // Clients that are given a base URL look for the card at its origin.
-        found.or_else(|| (self.by_prefix.len() == 1 && a2a::is_card_path(path)).then_some((&self.first, path)))
+        splits.find_map(|(prefix, suffix)| Some((self.by_prefix.get(prefix)?, suffix)))
     }
 
     pub(crate) fn first(&self) -> &Arc<Policy> {
         &self.first
     }
-}
-
-pub(crate) fn unknown_path() -> Refusal {
-    Refusal::new(Reason::UnknownPath, "no endpoint is at this path; the Agent Card or the config says where they are")
 }

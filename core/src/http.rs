@@ -85,6 +85,20 @@ impl<'a> Headers<'a> {
         media_type.trim_ascii().eq_ignore_ascii_case(expected.as_bytes())
     }
 
+    /// Whether `Accept` allows a media type. With no such header, anything is allowed.
+    pub fn accepts(self, media_type: &str) -> bool {
+        let allows = |range: &[u8]| {
+            let range = range.split(|&byte| byte == b';').next().unwrap_or_default().trim_ascii();
+            let wanted = range
+                .strip_suffix(b"*")
+                .map_or(Some(media_type.as_bytes()), |start| media_type.as_bytes().get(..start.len()));
+            range == b"*/*"
+                || wanted.is_some_and(|wanted| wanted.eq_ignore_ascii_case(range.strip_suffix(b"*").unwrap_or(range)))
+        };
+        let mut ranges = self.all("accept").flat_map(|value| value.split(|&byte| byte == b',')).peekable();
+        ranges.peek().is_none() || ranges.any(allows)
+    }
+
     /// The content codings, other than `identity`.
     pub fn encodings(self) -> impl Iterator<Item = &'a [u8]> {
         let codings = self.all("content-encoding").flat_map(|value| value.split(|&byte| byte == b','));
@@ -92,7 +106,7 @@ impl<'a> Headers<'a> {
     }
 
     /// Refuses a body that is declared to be anything but plain UTF-8 JSON.
-    pub fn require_json(self, type_is_optional: bool) -> Result<(), Refusal> {
+    pub fn require_json(self, media_types: &[&str], type_is_optional: bool) -> Result<(), Refusal> {
         if self.encodings().next().is_some() {
             return Err(Refusal::new(Reason::CompressedBody, "the body must not be compressed"));
         }
@@ -100,7 +114,7 @@ impl<'a> Headers<'a> {
         if content_type.is_none() && type_is_optional {
             return Ok(());
         }
-        if !self.is_content_type("application/json") && !self.is_content_type("application/a2a+json") {
+        if !media_types.iter().any(|media_type| self.is_content_type(media_type)) {
             return Err(Refusal::new(Reason::UnsupportedContentType, "the Content-Type must be application/json"));
         }
         let parameters = content_type.unwrap_or_default().split(';').skip(1).filter_map(|it| it.split_once('='));

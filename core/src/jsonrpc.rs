@@ -1,10 +1,12 @@
 //! The JSON-RPC 2.0 envelope.
 
 use alloc::borrow::Cow;
+use alloc::string::String;
 use alloc::vec::Vec;
 
 use crate::decision::{Decision, MessageKind};
 use crate::json::{ANY_SCOPE, Document, Field, Kind, Path, PathTooLarge, Schema, Scope, Value};
+use crate::policy::Policy;
 use crate::refusal::{Reason, Refusal};
 use crate::role::Role;
 
@@ -109,4 +111,23 @@ pub(crate) fn check_flaws(document: &Document<'_, '_, Role>, scope: Scope) -> Re
 /// A response to the call whose `id` was this JSON text. `member` is `result` or `error`.
 pub(crate) fn response(id: Option<&[u8]>, member: &str, value: &[u8]) -> Vec<u8> {
     [br#"{"jsonrpc":"2.0","id":"#, id.unwrap_or(b"null"), b",\"", member.as_bytes(), b"\":", value, b"}"].concat()
+}
+
+/// Whether there is an `id` member, even a `null` one.
+pub(crate) fn has_id(document: &Document<'_, '_, Role>) -> bool {
+    document.pinned(ID).is_some()
+}
+
+#[inline(always)]
+pub(crate) fn read_attributes(
+    policy: &Policy,
+    document: &Document<'_, '_, Role>,
+    scope: Scope,
+    decision: &mut Decision<'_>,
+) {
+    for (index, name) in (0..).zip(&policy.attributes) {
+        if let Some(value) = document.last(scope, Role::Attribute(index)) {
+            decision.rare_mut().attributes.push((name.clone(), String::from_utf8_lossy(value.raw).into()));
+        }
+    }
 }

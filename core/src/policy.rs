@@ -6,9 +6,10 @@ use alloc::sync::Arc;
 use alloc::vec::Vec;
 
 use crate::a2a::{Endpoints, Schemas, Webhooks};
-use crate::config::{self, Auth, Config, ConfigError, Ownership, Place};
+use crate::config::{self, Auth, Config, ConfigError, Ownership, Place, ResourceKind};
 use crate::json::{Limits, Path};
 use crate::ledger::{Kind, Lifetime};
+use crate::mcp::Server;
 use crate::topology::Replica;
 use crate::url::{self, Url};
 
@@ -24,6 +25,8 @@ pub(crate) struct Site {
     pub takes_tokens: bool,
     pub takes_api_keys: bool,
     pub embedded: bool,
+    /// Who issues the tokens that are taken.
+    pub issuers: Vec<String>,
     schemas: Arc<Schemas>,
 }
 
@@ -39,6 +42,8 @@ pub(crate) struct Policy {
     pub endpoints: Arc<Endpoints>,
     pub origins: Vec<String>,
     pub webhooks: Webhooks,
+    /// `None` for an A2A agent.
+    pub mcp: Option<Server>,
     pub attributes: Vec<Arc<str>>,
     pub schemas: Arc<Schemas>,
     pub limits: Limits,
@@ -81,6 +86,7 @@ impl Site {
             has_auth,
             takes_tokens,
             takes_api_keys,
+            issuers: credentials.iter().flat_map(|it| &it.jwt).map(|jwt| jwt.issuer.clone()).collect(),
             embedded: config.embedded,
             schemas: Arc::new(Schemas::new(&[]).map_err(|error| root.error(error))?),
         })
@@ -91,8 +97,8 @@ impl Policy {
     pub fn compile(site: &Arc<Site>, place: &Place, settings: &config::Resource) -> Result<Self, ConfigError> {
         check_text(place, settings)?;
         check_ranges(place, settings)?;
-        let needs_auth = "this needs callers to be identified; set `auth`, or remove it";
-        place.key("required_scopes").require(site.has_auth || settings.required_scopes.is_empty(), needs_auth)?;
+        check_kind(place, settings)?;
+        check_scopes(place, &settings.required_scopes, site.has_auth)?;
 
         let prefix = settings.path.trim_end_matches('/');
         let replicas = if site.embedded { [Replica::app(prefix)].into() } else { replicas(place, settings)? };
@@ -108,8 +114,10 @@ impl Policy {
             Ok(parsed)
         });
         let paths = paths.collect::<Result<Vec<_>, _>>()?;
+        let is_mcp = settings.kind == ResourceKind::McpUpstream;
+        let mcp = is_mcp.then(|| Server::compile(place, settings, site.has_auth, &paths)).transpose()?;
         let schemas = match &*paths {
-            [] => site.schemas.clone(),
+            paths if paths.is_empty() || is_mcp => site.schemas.clone(),
             paths => Arc::new(Schemas::new(paths).map_err(|error| place.key("attributes").error(error))?),
         };
         let milliseconds = |seconds: f64| (seconds * 1000.0) as u64;
@@ -124,6 +132,7 @@ impl Policy {
             webhooks: Webhooks::compile(place, settings)?,
             attributes: settings.attributes.keys().map(|name| name.as_str().into()).collect(),
             schemas,
+            mcp,
             limits: Limits {
                 values: settings.max_values,
                 key_chars: settings.max_key_chars,
@@ -195,6 +204,35 @@ fn is_visible_ascii(text: &str) -> bool {
     !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_graphic())
 }
 
+/// Checks the `required_scopes` under `place`.
+pub(crate) fn check_scopes(place: &Place, scopes: &[String], has_auth: bool) -> Result<(), ConfigError> {
+    let needs_auth = "this needs callers to be identified; set `auth`, or remove it";
+    place.key("required_scopes").require(has_auth || scopes.is_empty(), needs_auth)?;
+    let is_scope = |scope: &str| is_visible_ascii(scope) && !scope.contains(['"', '\\']);
+    let check = |place: &Place, scope: &String| {
+        place.require(is_scope(scope), "give one scope in each item, with no spaces or quotes")
+    };
+    place.each("required_scopes", scopes, check).map(drop)
+}
+
+/// A setting of the other protocol would do nothing, and its author would believe that it did.
+fn check_kind(place: &Place, settings: &config::Resource) -> Result<(), ConfigError> {
+    let (a2a, mcp) = (ResourceKind::A2aAgent, ResourceKind::McpUpstream);
+    let given = [
+        (a2a, "rpc_path", settings.rpc_path.is_some()),
+        (a2a, "rest_path", settings.rest_path.is_some()),
+        (a2a, "webhook_allowlist", !settings.webhook_allowlist.is_empty()),
+        (mcp, "tool_allowlist", !settings.tool_allowlist.is_empty()),
+        (mcp, "resource_allowlist", !settings.resource_allowlist.is_empty()),
+        (mcp, "prompt_allowlist", !settings.prompt_allowlist.is_empty()),
+        (mcp, "tool_rules", !settings.tool_rules.is_empty()),
+    ];
+    let misplaced = given.into_iter().find(|(kind, _, is_given)| *is_given && *kind != settings.kind);
+    misplaced.map_or(Ok(()), |(kind, key, _)| {
+        Err(place.key(key).error(format!("this is for `kind: {kind}`; set that, or remove it")))
+    })
+}
+
 fn check_text(place: &Place, settings: &config::Resource) -> Result<(), ConfigError> {
     place.key("name").require(!settings.name.is_empty(), "the name must not be empty")?;
     let paths = [
@@ -222,12 +260,6 @@ fn check_text(place: &Place, settings: &config::Resource) -> Result<(), ConfigEr
             "only one credential can be sent; remove forward_authorization",
         )?;
     }
-    place.each("required_scopes", &settings.required_scopes, |place, scope| {
-        place.require(
-            is_visible_ascii(scope) && !scope.contains(['"', '\\']),
-            "give one scope in each item, with no spaces or quotes",
-        )
-    })?;
     place.each("extra_methods", &settings.extra_methods, |place, method| {
         place.require(!method.is_empty(), "the method's name must not be empty")
     })?;

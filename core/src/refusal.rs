@@ -37,6 +37,10 @@ impl Refusal {
     }
 }
 
+pub(crate) fn unknown_path() -> Refusal {
+    Refusal::new(Reason::UnknownPath, "no endpoint is at this path; the Agent Card or the config says where they are")
+}
+
 impl From<ScanError> for Refusal {
     #[cold]
     fn from(ScanError { problem, offset }: ScanError) -> Self {
@@ -72,6 +76,7 @@ pub(crate) mod code {
     pub const CONTENT_TYPE_NOT_SUPPORTED: i32 = -32005;
     pub const INVALID_AGENT_RESPONSE: i32 = -32006;
     pub const VERSION_NOT_SUPPORTED: i32 = -32009;
+    pub const HEADER_MISMATCH: i32 = -32020;
     // The protocols assign nothing to these, and MCP asks a gateway to keep out of the reserved range.
     pub const UNAUTHENTICATED: i32 = -31401;
     pub const FORBIDDEN: i32 = -31403;
@@ -93,7 +98,7 @@ macro_rules! reasons {
         }
 
         impl Reason {
-            /// The JSON-RPC error code.
+            /// The JSON-RPC error code. MCP has its own in place of A2A's.
             pub const fn code(self) -> i32 {
                 match self {
                     $(Self::$variant => code::$code,)*
@@ -155,6 +160,20 @@ reasons! {
     ConflictingIds = "conflicting_ids", INVALID_PARAMS, 400, Call;
     /// A webhook URL is neither public HTTPS nor in `webhook_allowlist`.
     WebhookNotAllowed = "webhook_not_allowed", INVALID_PARAMS, 400, Call;
+    /// An MCP request does not accept both JSON and an event stream.
+    NotAcceptable = "not_acceptable", INVALID_REQUEST, 406, Http;
+    /// An MCP header that repeats part of the body is missing, or differs from it.
+    HeaderMismatch = "header_mismatch", HEADER_MISMATCH, 400, Http;
+    /// A stateless MCP request does not state its revision and the client's capabilities.
+    MissingMetadata = "missing_metadata", INVALID_PARAMS, 400, Http;
+    /// The MCP session is unknown, has ended, or is another caller's.
+    SessionNotFound = "session_not_found", INVALID_REQUEST, 404, Http;
+    /// The tool, prompt or resource is not in its allowlist.
+    UnknownName = "unknown_name", INVALID_PARAMS, 400, Call;
+    /// A server could normalise the URI to another.
+    UnstableUri = "unstable_uri", INVALID_PARAMS, 400, Call;
+    /// An argument is missing, ambiguous or against a rule in `tool_rules`.
+    ArgumentDenied = "argument_denied", INVALID_PARAMS, 400, Call;
     /// No endpoint is at this path.
     UnknownPath = "unknown_path", METHOD_NOT_FOUND, 404, Http;
     /// The endpoint does not take this HTTP method.

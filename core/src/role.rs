@@ -4,6 +4,9 @@
 pub(crate) enum Role {
     /// A member of a request's envelope, which is found by its pin.
     Envelope,
+    Version,
+    Id,
+    Method,
     Result,
     Error,
     ErrorCode,
@@ -23,6 +26,28 @@ pub(crate) enum Role {
     Item,
     /// A parameter of `ListTasks`, by its place in the table.
     ListParameter(u8),
+
+    Tool,
+    Prompt,
+    Uri,
+    /// A URI that is one of several.
+    OtherUri,
+    Arguments,
+    /// The MCP revision that `initialize` offers or agrees on.
+    Revision,
+    /// The MCP revision that a stateless request states.
+    StatedRevision,
+    Capabilities,
+    /// A task that a message mentions in passing.
+    RelatedTask,
+    /// A client's answer to the server, and a map of them.
+    Answer,
+    Answers,
+    PageToken,
+    ResultType,
+    /// Something with names or URIs in it that may have to be hidden.
+    Names,
+
     /// A configured attribute, by its place in the config.
     Attribute(u16),
 }

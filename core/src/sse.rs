@@ -1,5 +1,7 @@
 //! Splits a `text/event-stream` by the WHATWG rules, wherever its chunks happen to end.
 
+use alloc::vec::Vec;
+
 /// What the bytes that were just read amount to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Piece<'a> {
@@ -105,6 +107,47 @@ impl Splitter {
         }
         (pos, Piece::None)
     }
+}
+
+/// A whole event, taken apart so that it can be written anew.
+pub(crate) struct Event<'a> {
+    /// Each line, its field's name and its value.
+    lines: Vec<(&'a [u8], &'a [u8], &'a [u8])>,
+}
+
+impl<'a> Event<'a> {
+    pub fn parse(text: &'a [u8]) -> Self {
+        let lines = text.split(|byte| matches!(byte, b'\r' | b'\n')).filter(|line| !line.is_empty()).map(|line| {
+            let (name, value) = line.split_at(memchr::memchr(b':', line).unwrap_or(line.len()));
+            (line, name, value.strip_prefix(b": ").or(value.strip_prefix(b":")).unwrap_or(value))
+        });
+        Self { lines: lines.collect() }
+    }
+
+    pub fn is_message(&self) -> bool {
+        self.values(b"event").next_back().is_none_or(|name| name.is_empty() || name == b"message")
+    }
+
+    pub fn data(&self) -> Vec<u8> {
+        self.values(DATA).collect::<Vec<_>>().join(&b'\n')
+    }
+
+    /// The event with other data, or with none, so that clients take its `id` and deliver nothing.
+    pub fn with_data(&self, data: Option<&[u8]>) -> Vec<u8> {
+        let others = self.lines.iter().filter(|(_, name, _)| *name != DATA).map(|(line, ..)| [b"", *line, b"\n"]);
+        let data =
+            data.into_iter().flat_map(|data| data.split(|&byte| byte == b'\n')).map(|line| [b"data: ", line, b"\n"]);
+        others.chain(data).flatten().chain([b"\n".as_slice()]).collect::<Vec<_>>().concat()
+    }
+
+    fn values(&self, field: &'static [u8]) -> impl DoubleEndedIterator<Item = &'a [u8]> {
+        self.lines.iter().filter(move |(_, name, _)| *name == field).map(|(.., value)| *value)
+    }
+}
+
+/// Whether a line of an event ends in a CR alone. A CR at the very end may yet get its LF.
+pub(crate) fn has_lone_cr(event: &[u8]) -> bool {
+    memchr::memchr_iter(b'\r', event).any(|at| event.get(at + 1).is_some_and(|&next| next != b'\n'))
 }
 
 #[cfg(test)]

@@ -42,9 +42,9 @@ impl Replica {
         rest.find('/').and_then(|slash| rest.get(slash..)).unwrap_or_default()
     }
 
-    /// The path that `suffix` has on this replica.
-    pub(crate) fn target(&self, suffix: &str) -> String {
-        let path = [self.path().trim_end_matches('/'), suffix].concat();
+    /// The path that a suffix, given in two parts, has on this replica.
+    pub(crate) fn target(&self, [first, second]: &[&str; 2]) -> String {
+        let path = [self.path().trim_end_matches('/'), first, second].concat();
         if path.starts_with('/') { path } else { ["/", &path].concat() }
     }
 }

@@ -27,7 +27,7 @@ pub(crate) enum CardPlace {
 
 impl CardPlace {
     pub fn target(self, replica: &Replica) -> String {
-        if self == Self::AtOrigin { CARD_PATH.into() } else { replica.target(CARD_PATH) }
+        if self == Self::AtOrigin { CARD_PATH.into() } else { replica.target(&[CARD_PATH, ""]) }
     }
 }
 

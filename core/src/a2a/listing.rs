@@ -38,6 +38,8 @@ type Selected = (Option<DateTime<FixedOffset>>, String);
 pub(crate) struct ListParameters([Option<String>; 6]);
 
 impl ListParameters {
+    pub const NONE: Self = Self([const { None }; 6]);
+
     pub(super) fn set(&mut self, index: u8, text: String) {
         if let Some(slot) = self.0.get_mut(usize::from(index)) {
             *slot = Some(text);
@@ -59,7 +61,7 @@ pub(crate) struct Call {
 
 impl Call {
     fn new(decision: &Decision<'_>, method: &Method, task: Option<&str>, mut params: Map<String, Value>) -> Self {
-        let tenant = decision.tenant.as_deref();
+        let tenant = decision.rare().tenant.as_deref();
         if decision.binding == Some(Binding::JsonRpc) {
             params.extend(
                 [("id", task), ("tenant", tenant)]
@@ -82,7 +84,7 @@ impl Call {
 
     /// The client's own `ListTasks`, with the backend's page token in place of the one that stood in for it.
     pub fn list_from(decision: &Decision<'_>, page_token: &str) -> Self {
-        let mut parameters = decision.list.as_deref().cloned().unwrap_or_default();
+        let mut parameters = decision.rare().list.clone();
         parameters.0[2] = None;
         // Numbers and booleans were kept as text.
         let typed = |text: String| serde_json::from_str(&text).unwrap_or(Value::String(text));
@@ -137,8 +139,7 @@ impl Listing {
             text.map(|text| read(&text).ok_or_else(|| Refusal::new(Reason::InvalidParams, rule.to_string())))
                 .transpose()
         }
-        let [status, page_size, token, history, since, artifacts] =
-            decision.list.as_deref().cloned().unwrap_or_default().0;
+        let [status, page_size, token, history, since, artifacts] = decision.rare().list.clone().0;
         let whole = |text: &str| text.strip_suffix(".0").unwrap_or(text).parse::<u32>().ok();
         let size = |text: &str| whole(text).filter(|size| (1..=100).contains(size));
         let time = |text: &str| DateTime::parse_from_rfc3339(text).ok();

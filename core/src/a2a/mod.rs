@@ -17,7 +17,7 @@ pub(crate) use card::{etag, rewrite_card};
 pub(crate) use endpoints::{CARD_PATH, CardPlace, Endpoint, Endpoints, is_card_path};
 pub(crate) use errors::error_body;
 pub(crate) use listing::{BackendPage, Call, ListParameters, Listing, Progress};
-pub(crate) use operations::{Action, Dialect, Operation};
+pub(crate) use operations::{Dialect, Operation};
 pub(crate) use reply::{Lesson, Reading, Shape};
 pub(crate) use request::Opening;
 pub(crate) use schemas::Schemas;

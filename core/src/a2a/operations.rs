@@ -3,7 +3,7 @@
 use super::params::{self, Fields};
 use super::reply::Shape;
 use crate::config::A2aVersion;
-use crate::decision::Family;
+use crate::decision::{Action, Family};
 use crate::json::Scope;
 
 /// The three ways in which A2A is written as JSON.
@@ -20,19 +20,6 @@ impl Dialect {
     pub fn version(self) -> A2aVersion {
         if self == Self::Current { A2aVersion::V1_0 } else { A2aVersion::V0_3 }
     }
-}
-
-/// What an operation means to an intermediary.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Action {
-    /// May start a task and use a new context.
-    Send,
-    /// Reads one task, so it can be tried on several replicas.
-    Read,
-    /// Opens a stream that only listens.
-    Listen,
-    List,
-    Other,
 }
 
 #[derive(Debug)]

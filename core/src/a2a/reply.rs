@@ -8,10 +8,11 @@ use alloc::borrow::Cow;
 use smallvec::SmallVec;
 
 use super::params::Fields;
-use super::request::{MAX_ID_BYTES, task_of_name};
+use super::request::task_of_name;
 use super::schemas::Schemas;
 use crate::decision::Binding;
 use crate::json::{Document, Field, Kind, Schema, Scope, Value};
+use crate::ledger::MAX_ID_BYTES;
 use crate::role::Role;
 
 /// What an operation answers with. Each shape is read in every dialect at once, as backends mix them.

@@ -6,11 +6,11 @@ use alloc::string::String;
 use alloc::vec::Vec;
 
 use super::endpoints::Endpoint;
-use super::operations::{Action, Dialect, EXTENSION, Operation};
+use super::operations::{Dialect, EXTENSION, Operation};
 use super::rest::{self, Route};
 use super::version;
 use crate::config::A2aVersion;
-use crate::decision::{Binding, Decision, Family, MessageKind, Protocol};
+use crate::decision::{Action, Binding, Decision, Family, MessageKind, Protocol};
 use crate::http::{Headers, RequestHead, query_pairs};
 use crate::json::{self, Document, Kind, Need, Problem, ScanError, Schema, Scope, Value};
 use crate::jsonrpc;
@@ -18,8 +18,7 @@ use crate::policy::Policy;
 use crate::refusal::{Reason, Refusal};
 use crate::role::Role;
 
-pub(super) const MAX_ID_BYTES: usize = 4096;
-const MAX_OTHER_TASKS: usize = 1000;
+const MEDIA_TYPES: [&str; 2] = ["application/json", "application/a2a+json"];
 
 /// What the head settled. A JSON-RPC call hears of its faults only once the body has shown the `id` to echo.
 #[derive(Debug)]
@@ -39,7 +38,7 @@ impl Opening {
 
     pub fn for_call(policy: &Policy, head: &RequestHead<'_>, decision: &mut Decision<'_>) -> Self {
         // Someone who inspects a body need not pass every header.
-        let body_type = Headers(head.headers).require_json(head.target.is_empty());
+        let body_type = Headers(head.headers).require_json(&MEDIA_TYPES, head.target.is_empty());
         Self { version: Some(version::stated(policy, head)), body_type, ..Self::for_body_alone(decision) }
     }
 
@@ -111,10 +110,7 @@ impl Opening {
                 result = Err(refusal.at(value.offset));
             }
         });
-        for (index, name) in (0..).zip(&policy.attributes) {
-            let value = document.last(scope, Role::Attribute(index));
-            decision.attributes.extend(value.map(|value| (name.clone(), String::from_utf8_lossy(value.raw).into())));
-        }
+        jsonrpc::read_attributes(policy, document, scope, decision);
         jsonrpc::check_flaws(document, scope).and(result)
     }
 
@@ -175,12 +171,8 @@ impl Opening {
             text.map_or(Ok(()), |text| take_text(policy, role, text.into(), decision))?;
         }
 
-        let fold = |name: &str| {
-            let mut folded = String::new();
-            // Some query parsers read `id[]` and `id[0]` as `id`.
-            json::fold(name.split('[').next().unwrap_or(name), &mut folded);
-            folded
-        };
+        // Some query parsers read `id[]` and `id[0]` as `id`.
+        let fold = |name: &str| json::folded(name.split('[').next().unwrap_or(name));
         let mut names = Vec::new();
         for (name, text) in query_pairs(head.query()) {
             let folded = fold(&name);
@@ -207,6 +199,7 @@ impl Opening {
 #[inline(always)]
 fn describe(operation: &'static Operation, dialect: Dialect, decision: &mut Decision<'_>) -> &'static Operation {
     decision.operation = Some(operation);
+    decision.action = operation.action;
     decision.dialect = dialect;
     decision.method = Some(operation.name.into());
     decision.family = Some(operation.family);
@@ -269,42 +262,19 @@ fn take_value<'t>(policy: &Policy, role: Role, value: Value<'t>, decision: &mut 
 /// Takes a parameter from the body, the path or the query.
 #[inline(always)]
 fn take_text<'t>(policy: &Policy, role: Role, text: Cow<'t, str>, decision: &mut Decision<'t>) -> Result<(), Refusal> {
-    let invalid = |message: &'static str| Refusal::new(Reason::InvalidParams, message);
-    if text.is_empty() {
-        return Ok(());
-    }
-    if text.len() > MAX_ID_BYTES
-        && matches!(role, Role::Task | Role::TaskName | Role::OtherTask | Role::Context | Role::Tenant)
-    {
-        return Err(invalid("an ID is longer than the limit of 4096 bytes"));
-    }
-    let (slot, text, what) = match role {
-        Role::Task => (&mut decision.task_id, text, "tasks"),
+    match role {
+        _ if text.is_empty() => Ok(()),
         Role::TaskName => {
-            let task = task_of_name(&text).ok_or_else(|| invalid("a resource name must start with tasks/{id}"))?;
-            (&mut decision.task_id, String::from(task).into(), "tasks")
+            let malformed = || Refusal::new(Reason::InvalidParams, "a resource name must start with tasks/{id}");
+            decision.take_id(Role::Task, String::from(task_of_name(&text).ok_or_else(malformed)?).into())
         }
-        Role::Context => (&mut decision.context_id, text, "contexts"),
-        Role::Tenant => (&mut decision.tenant, text, "tenants"),
-        Role::OtherTask if decision.other_tasks.len() >= MAX_OTHER_TASKS => {
-            return Err(invalid("more tasks are referred to than the limit of 1000"));
+        Role::Webhook => policy.webhooks.check(&text),
+        Role::ListParameter(index) if decision.action == Action::List => {
+            decision.rare_mut().list.set(index, text.into_owned());
+            Ok(())
         }
-        Role::OtherTask => {
-            decision.other_tasks.push(text.into_owned());
-            return Ok(());
-        }
-        Role::Webhook => return policy.webhooks.check(&text),
-        Role::ListParameter(index) if decision.operation.is_some_and(|it| it.action == Action::List) => {
-            decision.list.get_or_insert_default().set(index, text.into_owned());
-            return Ok(());
-        }
-        _ => return Ok(()),
-    };
-    if slot.as_ref().is_some_and(|earlier| *earlier != text) {
-        return Err(Refusal::new(Reason::ConflictingIds, format!("the path, query and body name different {what}")));
+        _ => decision.take_id(role, text),
     }
-    *slot = Some(text);
-    Ok(())
 }
 
 /// The task in `tasks/{id}` or `tasks/{id}/pushNotificationConfigs/{config}`.

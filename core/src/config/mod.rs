@@ -3,6 +3,7 @@
 mod auth;
 mod error;
 mod forms;
+mod mcp;
 mod resource;
 
 use alloc::string::String;
@@ -11,6 +12,7 @@ use alloc::vec::Vec;
 pub use auth::{ApiKey, Auth, Claims, Credentials, Jwt, Secret};
 pub(crate) use error::Place;
 pub use error::{ConfigError, Segment};
+pub use mcp::{Condition, ToolRule};
 pub use resource::{A2aVersion, Ownership, Resource, ResourceKind, Retention, Upstream};
 use serde::Deserialize;
 

@@ -1,4 +1,4 @@
-//! The settings of one guarded agent.
+//! The settings of one guarded agent or server.
 
 use alloc::collections::BTreeMap;
 use alloc::string::String;
@@ -10,8 +10,9 @@ use serde_json::Value;
 
 use super::auth::Secret;
 use super::forms::{WordOrMapping, one_or_list, word_or_mapping};
+use super::mcp::ToolRule;
 
-/// One agent, on any number of replicas.
+/// One agent or MCP server, on any number of replicas.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a mapping of a resource's settings")]
 #[non_exhaustive]
@@ -55,6 +56,14 @@ pub struct Resource {
     pub webhook_allowlist: Vec<String>,
     /// Whether every public HTTPS webhook URL is allowed.
     pub public_webhooks: bool,
+    /// Shell patterns for the MCP tools that may be listed and called. With none, no tool may.
+    pub tool_allowlist: Vec<String>,
+    /// The same for the URIs of MCP resources.
+    pub resource_allowlist: Vec<String>,
+    /// The same for MCP prompts.
+    pub prompt_allowlist: Vec<String>,
+    /// More demands on some tools.
+    pub tool_rules: Vec<ToolRule>,
     /// How many requests each caller may make in a minute.
     pub quota_requests_per_minute: Option<u32>,
     /// How many calls one process carries at once.
@@ -103,6 +112,10 @@ impl Default for Resource {
             allowed_origins: Vec::new(),
             webhook_allowlist: Vec::new(),
             public_webhooks: true,
+            tool_allowlist: Vec::new(),
+            resource_allowlist: Vec::new(),
+            prompt_allowlist: Vec::new(),
+            tool_rules: Vec::new(),
             quota_requests_per_minute: None,
             max_concurrency: 10_000,
             max_listeners: 100_000,
@@ -123,6 +136,8 @@ crate::named_enum! {
     ResourceKind {
         /// A2A, over JSON-RPC and HTTP+JSON.
         A2aAgent = "a2a_agent",
+        /// MCP, over Streamable HTTP.
+        McpUpstream = "mcp_upstream",
     }
 }
 

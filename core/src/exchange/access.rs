@@ -10,10 +10,11 @@ use bytes::Bytes;
 use super::{Exchange, Outcome, Phase, Step};
 use crate::a2a::{Endpoint, Opening, VERSION_HEADER};
 use crate::decision::Binding;
-use crate::engine::unknown_path;
 use crate::http::{HeaderEdit, Headers, RequestHead, header_value};
 use crate::identity::{API_KEY_HEADER, Caller, Identity};
-use crate::refusal::{Reason, Refusal};
+use crate::protocol;
+use crate::refusal::{Reason, Refusal, unknown_path};
+use crate::url::Url;
 
 const OWN_HEADER_PREFIX: &str = "x-agentwicket-";
 const ON_BEHALF_OF: &str = "x-agentwicket-on-behalf-of";
@@ -36,6 +37,12 @@ impl Exchange {
         self.check_host(Headers(head.headers))?;
         let Some(suffix) = suffix else { return self.no_endpoint() };
         self.edit_upstream_headers(Headers(head.headers));
+        if self.policy.site.public_url.is_none() {
+            self.inbound.host = Headers(head.headers).one("host")?.map(String::from);
+        }
+        if self.policy.mcp.is_some() {
+            return self.open_mcp(head, suffix, identity);
+        }
         if self.needs_card(self.endpoints.locate(suffix).as_ref()) {
             return self.search_card(head, suffix, identity);
         }
@@ -52,7 +59,7 @@ impl Exchange {
         let Some(endpoint) = endpoints.locate(suffix) else { return self.no_endpoint() };
         Opening::classify(&endpoint, &mut self.decision);
         if self.check_origin(headers)? && head.method == "OPTIONS" {
-            return Ok(self.answer_preflight(&endpoint, headers));
+            return Ok(self.answer_preflight(endpoint.methods(), headers));
         }
         if self.policy.site.has_auth && endpoint.binding() != Binding::Discovery {
             self.authorize(headers, identity)?;
@@ -63,7 +70,13 @@ impl Exchange {
             }
         })?;
         self.keep_head(head, suffix, &endpoint, &opening)?;
-        self.read_body(headers, opening)
+        self.read_body(headers, protocol::Opening::A2a(opening))
+    }
+
+    /// Where this client reaches the host, with no trailing slash.
+    pub(super) fn site_url(&self) -> Option<String> {
+        let by_host = || Url::parse(&format!("http://{}", self.inbound.host.as_ref()?)).map(|url| url.origin());
+        self.policy.site.public_url.clone().or_else(by_host)
     }
 
     /// A tenant in a request is never identity, so it may only be one that changes nothing.
@@ -81,12 +94,12 @@ impl Exchange {
         }
     }
 
-    fn no_endpoint(&mut self) -> Result<Step, Refusal> {
+    pub(super) fn no_endpoint(&mut self) -> Result<Step, Refusal> {
         if self.policy.site.embedded {
             (self.phase, self.tally.outcome) = (Phase::Over { complete: true }, Some(Outcome::Bypassed));
             return Ok(Step::Bypass);
         }
-        if self.has_resource && self.can_fetch && self.endpoints.checked_ms.is_none() {
+        if self.has_resource && self.policy.mcp.is_none() && self.can_fetch && self.endpoints.checked_ms.is_none() {
             return Err(Refusal::new(
                 Reason::NoReplica,
                 "no replica can be reached to say where its endpoints are; try again",
@@ -113,7 +126,7 @@ impl Exchange {
     }
 
     /// Returns whether the request comes from another origin, one that is allowed.
-    fn check_origin(&mut self, headers: Headers<'_>) -> Result<bool, Refusal> {
+    pub(super) fn check_origin(&mut self, headers: Headers<'_>) -> Result<bool, Refusal> {
         let Some(origin) = headers.one("origin")? else { return Ok(false) };
         if self.policy.origins.iter().any(|allowed| allowed == origin) {
             self.inbound.response_headers.extend([
@@ -134,22 +147,23 @@ impl Exchange {
         Err(Refusal::new(Reason::ForeignOrigin, "the Origin is not in allowed_origins"))
     }
 
-    fn answer_preflight(&mut self, endpoint: &Endpoint<'_>, headers: Headers<'_>) -> Step {
+    pub(super) fn answer_preflight(&mut self, methods: String, headers: Headers<'_>) -> Step {
         let asked = headers.one("access-control-request-headers").ok().flatten();
         let asked = asked.filter(|names| names.bytes().all(|byte| byte.is_ascii_graphic() || byte == b' '));
         self.inbound.response_headers.extend([
-            HeaderEdit::set("access-control-allow-methods", endpoint.methods()),
+            HeaderEdit::set("access-control-allow-methods", methods),
             HeaderEdit::set("access-control-allow-headers", String::from(asked.unwrap_or("content-type"))),
             HeaderEdit::set("access-control-max-age", "600"),
         ]);
         self.reply(204, Bytes::new())
     }
 
-    fn authorize(&mut self, headers: Headers<'_>, identity: Identity) -> Result<(), Refusal> {
+    pub(super) fn authorize(&mut self, headers: Headers<'_>, identity: Identity) -> Result<(), Refusal> {
         let mut caller = match identity {
             Identity::Verified(caller) => caller,
             Identity::Anonymous => {
-                self.challenge("");
+                let scopes = self.policy.settings.required_scopes.join(" ");
+                self.challenge(&if scopes.is_empty() { scopes } else { format!(", scope=\"{scopes}\"") });
                 return Err(Refusal::new(Reason::MissingCredentials, "send a token or an API key"));
             }
             Identity::Rejected(why) => {
@@ -191,7 +205,8 @@ impl Exchange {
 
     /// RFC 6750 section 3.
     fn challenge(&mut self, parameters: &str) {
-        let challenge = format!("Bearer realm=\"agentwicket\"{parameters}");
+        let metadata = self.metadata_url().map(|url| format!(", resource_metadata=\"{url}\"")).unwrap_or_default();
+        let challenge = format!("Bearer realm=\"agentwicket\"{parameters}{metadata}");
         self.inbound.response_headers.push(HeaderEdit::set("www-authenticate", challenge));
     }
 
@@ -246,9 +261,6 @@ impl Exchange {
             opening.stated_version().filter(|_| !query.is_empty() && headers.all(VERSION_HEADER).all(<[u8]>::is_empty))
         {
             inbound.upstream_headers.push(HeaderEdit::set(VERSION_HEADER, version.as_str()));
-        }
-        if self.policy.site.public_url.is_none() && !self.policy.site.embedded {
-            inbound.host = headers.one("host")?.map(String::from);
         }
         // Caches know `Authorization` as a reason to keep a response private, but not an API key.
         if self.caller.is_some() && head.method == "GET" {

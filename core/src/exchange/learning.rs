@@ -8,12 +8,11 @@ use core::ops::Range;
 
 use super::routing::ledger_full;
 use super::{Exchange, Outcome, Step, ledger_unavailable, misuse};
-use crate::a2a::{self, Action, BackendPage, Lesson, Reading, Shape};
-use crate::decision::Binding;
+use crate::a2a::{self, BackendPage, Lesson, Reading, Shape};
+use crate::decision::{Action, Binding};
 use crate::http::HeaderEdit;
 use crate::ledger::{Answer, Key, Kind, Operation};
 use crate::refusal::{Reason, Refusal, code};
-use crate::url::Url;
 
 pub(super) enum Verdict {
     /// Pass the unit on, once the ledger has run these.
@@ -43,13 +42,13 @@ impl Exchange {
     }
 
     pub(super) fn must_hold(&self) -> bool {
-        self.policy.is_guarded() || self.edits_reply()
+        self.policy.is_guarded() || self.edits_reply() || self.policy.mcp.is_some()
     }
 
     /// Fails a reply that cannot be read, if it had to be.
     pub(super) fn distrust(&mut self, cause: &'static str) -> Result<(), Refusal> {
         let refusal = Refusal::new(Reason::InvalidResponse, cause);
-        if self.edits_reply() { Err(refusal) } else { self.enforce(refusal) }
+        if self.must_hold() { Err(refusal) } else { self.enforce(refusal) }
     }
 
     pub(super) fn note_upstream_error(&mut self, code: Option<i32>) {
@@ -59,6 +58,9 @@ impl Exchange {
 
     /// Judges what the scanner has read of the unit after offset `from`.
     pub(super) fn judge_unit(&mut self, from: usize, is_whole: bool) -> Result<Verdict, Refusal> {
+        if self.policy.mcp.is_some() {
+            return self.judge_mcp_unit();
+        }
         let shape = self.shape();
         let is_json = !is_whole || self.scanner.finish().is_ok();
         let reading =
@@ -71,7 +73,7 @@ impl Exchange {
         // Whoever lists tasks does not thereby own them.
         if (is_sound || !self.policy.site.has_auth) && (shape != Shape::Tasks || self.caller.is_none()) {
             reading.lessons.iter().for_each(|lesson| self.learn(&mut known, lesson, &mut operations));
-            if result.is_some() && known.context.is_none() && self.action() == Action::Send {
+            if result.is_some() && known.context.is_none() && self.decision.action == Action::Send {
                 let context = self.decision.context_id().map(Into::into);
                 self.learn(&mut known, &Lesson { task: None, context }, &mut operations);
             }
@@ -108,13 +110,16 @@ impl Exchange {
 
     /// Takes the answers to what `judge_unit` asked for. `None` if the ledger failed.
     pub(super) fn check_recorded(&mut self, answers: Option<Vec<Answer>>) -> Result<(), Refusal> {
+        if self.policy.mcp.is_some() {
+            return self.check_mcp_recorded(answers);
+        }
         let Some(answers) = answers else {
             // Losing a route costs less than losing the reply. Losing an owner does not.
             return if self.policy.site.has_auth { Err(ledger_unavailable()) } else { Ok(()) };
         };
         if self.filters_backend_page() {
             let page = self.backend_page()?;
-            let token = page.next_page_token().map(|_| self.cursor_id()).unwrap_or_default();
+            let token = page.next_page_token().map(|_| self.fresh_id()).unwrap_or_default();
             let body = page.filtered(&self.decision, &answers, &token);
             self.replace_body(&body);
         } else if answers.iter().any(|answer| matches!(answer, Answer::Foreign { .. })) {
@@ -126,7 +131,9 @@ impl Exchange {
     }
 
     fn shape(&self) -> Shape {
-        self.decision.operation.map_or(Shape::Card, |operation| operation.reply)
+        let without_operation =
+            if self.decision.binding == Some(Binding::Discovery) { Shape::Card } else { Shape::Nothing };
+        self.decision.operation.map_or(without_operation, |operation| operation.reply)
     }
 
     fn learn(&self, known: &mut Known, lesson: &Lesson<'_>, operations: &mut Vec<Operation>) {
@@ -140,7 +147,7 @@ impl Exchange {
             return;
         }
         if let Some(context) = context.filter(|&context| known.context.as_deref() != Some(context)) {
-            let write = if self.action() == Action::Send { Operation::Record } else { Operation::Claim };
+            let write = if self.decision.action == Action::Send { Operation::Record } else { Operation::Claim };
             operations.push(write(entry(Kind::Context, context, None)));
             known.context = Some(context.into());
         }
@@ -157,8 +164,9 @@ impl Exchange {
 
     fn rewrite_card(&mut self, card: Range<usize>) -> Result<(), Refusal> {
         let replica = self.route.replica.as_ref().ok_or_else(misuse)?;
-        let by_host = self.inbound.host.as_ref().and_then(|host| Url::parse(&format!("http://{host}")));
-        let base = self.policy.public_base().or(by_host.map(|url| url.origin() + &self.policy.prefix));
+        // An app knows its own address better than a `Host` header does.
+        let site = self.site_url().filter(|_| !self.policy.site.embedded || self.policy.site.public_url.is_some());
+        let base = site.map(|site| site + &self.policy.prefix);
         let unit = self.relay.unit();
         let text = unit.get(card.clone()).unwrap_or_default();
         let rewritten = a2a::rewrite_card(&self.policy, &self.endpoints, replica, base.as_deref(), text)
@@ -179,9 +187,11 @@ impl Exchange {
         Ok(())
     }
 
-    fn replace_body(&mut self, body: &[u8]) {
+    pub(super) fn replace_body(&mut self, body: &[u8]) {
         self.relay.replace_unit(body);
-        self.relay.headers.extend(["etag", "last-modified", "content-digest"].map(HeaderEdit::remove));
+        if !self.has_responded() {
+            self.relay.headers.extend(["etag", "last-modified", "content-digest"].map(HeaderEdit::remove));
+        }
     }
 
     /// Asks whose each listed task is, and stores the backend's page token, which may spell out another's task.
@@ -190,7 +200,7 @@ impl Exchange {
         let replica: Arc<str> = self.route.replica.as_ref().ok_or_else(misuse)?.name.clone();
         let lookups = page.task_ids().map(|id| Operation::Lookup(Key { kind: Kind::Task, id }));
         let cursor =
-            page.next_page_token().map(|token| self.entry(Kind::Cursor, &self.cursor_id(), replica, Some(token)));
+            page.next_page_token().map(|token| self.entry(Kind::Cursor, &self.fresh_id(), replica, Some(token)));
         // Even an empty page is consulted for, since the answers are what has it rewritten.
         Ok(lookups.chain([cursor.map_or(Operation::CheckRoom, Operation::Record)]).collect())
     }
@@ -203,7 +213,8 @@ impl Exchange {
             .ok_or_else(|| Refusal::new(Reason::InvalidResponse, "the replica's listing is not readable"))
     }
 
-    fn cursor_id(&self) -> String {
+    /// An unguessable ID. An exchange has one.
+    pub(super) fn fresh_id(&self) -> String {
         format!("{:032x}", self.entropy)
     }
 }

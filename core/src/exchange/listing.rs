@@ -6,7 +6,8 @@ use alloc::vec::Vec;
 use super::inflate::inflate_whole;
 use super::routing::{no_replica, owner_down};
 use super::{Exchange, Fetched, Phase, Step, misuse};
-use crate::a2a::{Action, Listing, Progress};
+use crate::a2a::{Listing, Progress};
+use crate::decision::Action;
 use crate::http::HeaderEdit;
 use crate::ledger::Answer;
 use crate::refusal::{Reason, Refusal};
@@ -16,11 +17,11 @@ impl Exchange {
     pub(super) fn lists_from_ledger(&self) -> bool {
         let spans_replicas =
             !self.policy.site.has_auth && self.replicas.len() > 1 && self.decision.context_id.is_none();
-        self.action() == Action::List && self.can_fetch && (self.policy.is_guarded() || spans_replicas)
+        self.decision.action == Action::List && self.can_fetch && (self.policy.is_guarded() || spans_replicas)
     }
 
     pub(super) fn filters_backend_page(&self) -> bool {
-        self.action() == Action::List && !self.can_fetch && self.policy.is_guarded()
+        self.decision.action == Action::List && !self.can_fetch && self.policy.is_guarded()
     }
 
     pub(super) fn list_tasks(&mut self) -> Result<Step, Refusal> {

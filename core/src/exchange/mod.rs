@@ -2,12 +2,14 @@
 //!
 //! The files follow the request: `discovery` finds the endpoints, `access` checks the head and the caller, `reading`
 //! judges the body, `routing` checks owners and picks a replica, and `relay` and `learning` carry the response back.
+//! What only MCP needs along the way is in `mcp`.
 
 mod access;
 mod discovery;
 mod inflate;
 mod learning;
 mod listing;
+mod mcp;
 mod output;
 mod reading;
 mod relay;
@@ -25,16 +27,18 @@ pub use summary::{Affinity, Outcome, Summary};
 
 use self::discovery::Search;
 use self::learning::Known;
+use self::mcp::Session;
 use self::relay::Relay;
 use self::routing::Route;
 use self::summary::Tally;
-use crate::a2a::{Endpoints, Listing, Opening};
+use crate::a2a::{Endpoints, Listing};
 use crate::decision::Decision;
 use crate::engine::Engine;
 use crate::http::HeaderEdit;
 use crate::identity::Caller;
 use crate::json::Scanner;
 use crate::policy::Policy;
+use crate::protocol::Opening;
 use crate::refusal::{Reason, Refusal};
 use crate::topology::{Replica, Topology};
 
@@ -91,6 +95,7 @@ pub struct Exchange {
     inbound: Inbound,
     route: Route,
     known: Known,
+    session: Session,
     relay: Relay,
     client_left: bool,
     tally: Tally,
@@ -122,7 +127,7 @@ struct Inbound {
     upstream_headers: Vec<HeaderEdit>,
     /// Added to whichever response the client gets.
     response_headers: Vec<HeaderEdit>,
-    /// Kept only where a card will be rewritten.
+    /// Kept only where no public URL is set.
     host: Option<String>,
     if_none_match: Option<String>,
 }
@@ -149,6 +154,7 @@ impl Exchange {
             inbound: Inbound::default(),
             route: Route::default(),
             known: Known::default(),
+            session: Session::default(),
             relay: Relay::default(),
             client_left: false,
             tally: Tally::default(),

@@ -5,9 +5,9 @@ use alloc::vec::Vec;
 use bytes::Bytes;
 
 use super::{Exchange, Outcome, Phase, ResponseHead, Step};
-use crate::a2a::{self, Action};
-use crate::decision::Decision;
+use crate::decision::{Action, Decision};
 use crate::http::HeaderEdit;
+use crate::protocol::error_body;
 use crate::refusal::{Reason, Refusal};
 
 impl Exchange {
@@ -52,15 +52,26 @@ impl Exchange {
         let reason = refusal.reason;
         let was_turned_away = self.route.replica.is_none() && reason.status() < 500 || reason == Reason::TooManyCalls;
         self.tally.outcome = Some(if was_turned_away { Outcome::Refused } else { Outcome::Failed });
-        let (status, body) = a2a::error_body(&self.decision, &refusal);
+        let (status, body) = error_body(&self.decision, &refusal);
         self.decision.refusal = Some(refusal);
         if self.has_responded() {
-            let Some(checked) = self.relay.take_whole_events() else { return self.finish(false) };
-            self.phase = Phase::Closing;
-            return self.emit([&checked, b"event: error\ndata: ".as_slice(), &body, b"\n\n"].concat().into());
+            return self.fail_stream(reason, &body);
         }
         self.inbound.response_headers.extend(refusal_headers(reason));
         self.reply(status, body.into())
+    }
+
+    fn fail_stream(&mut self, reason: Reason, error: &[u8]) -> Step {
+        let Some(checked) = self.relay.take_whole_events() else { return self.finish(false) };
+        let lead: &[u8] = match self.policy.mcp {
+            None => b"event: error\ndata: ",
+            Some(_) if reason == Reason::UpstreamFailed && self.can_resume() => return self.finish(false),
+            Some(_) if self.decision.id.is_some() => b"event: message\ndata: ",
+            // No request is waiting on this stream, so a comment is all that can say why it ends.
+            Some(_) => b": ",
+        };
+        self.phase = Phase::Closing;
+        self.emit([&checked, lead, error, b"\n\n"].concat().into())
     }
 
     pub(super) fn on_client_left(&mut self) -> Result<Step, Refusal> {
@@ -78,7 +89,7 @@ impl Exchange {
     /// Whether the upstream may have started a task that has no owner yet. Nobody could reach such a task, so the
     /// exchange reads on for its ID even when the client has left.
     pub(super) fn awaits_task(&self) -> bool {
-        self.caller.is_some() && self.action() == Action::Send && self.known.task.is_none()
+        self.caller.is_some() && self.decision.action == Action::Send && self.known.task.is_none()
     }
 }
 
@@ -86,7 +97,7 @@ impl Step {
     /// The reply for a request whose engine cannot answer it, as when a WebAssembly instance has trapped.
     pub fn engine_failed() -> Self {
         let refusal = Refusal::new(Reason::EngineFailed, "the engine failed; the request may have been delivered");
-        let (status, body) = a2a::error_body(&Decision::default(), &refusal);
+        let (status, body) = error_body(&Decision::default(), &refusal);
         let head = ResponseHead { status, relayed: false, headers: refusal_headers(refusal.reason).collect() };
         Self::Reply { head, body: body.into() }
     }

@@ -1,9 +1,9 @@
 //! Scans the request's body as it arrives, and judges it.
 
 use super::{Exchange, Phase, Step, misuse};
-use crate::a2a::Opening;
 use crate::http::Headers;
 use crate::json::{Problem, ScanError};
+use crate::protocol::Opening;
 use crate::refusal::Refusal;
 
 /// A client gets `timeout_seconds` to send its body, and never less than this.
@@ -53,8 +53,8 @@ impl Exchange {
         let verdict =
             opening.judge(&self.policy, &self.scanner.document(opening.schema(&self.policy)), scanned, &mut decision);
         self.decision = decision.into_owned();
-        verdict?;
-        self.check_tenant(self.decision.tenant.as_deref())?;
+        if self.policy.mcp.is_some() { self.check_mcp_call(verdict) } else { verdict }?;
+        self.check_tenant(self.decision.rare().tenant.as_deref())?;
         Ok(self.admit())
     }
 }

@@ -12,9 +12,11 @@ use bytes::{Buf, Bytes, BytesMut};
 use super::inflate::Inflater;
 use super::learning::Verdict;
 use super::{Exchange, Outcome, Phase, Step, misuse};
+use crate::decision::Action;
 use crate::http::{Header, HeaderEdit, Headers};
 use crate::json::{Limits, Scanner};
 use crate::ledger::Answer;
+use crate::protocol::reply_schema;
 use crate::refusal::{Reason, Refusal};
 use crate::sse::{Piece, Splitter};
 
@@ -28,6 +30,8 @@ enum Framing {
     /// Passed on unread: an HTTP error, or an encoding that we cannot undo.
     #[default]
     Opaque,
+    /// Dropped, as the protocol has no body here.
+    Discarded,
     Json,
     Events(Splitter),
 }
@@ -128,24 +132,40 @@ impl Exchange {
         }
         self.relay = Relay { status, draining: self.relay.draining, last_output_ms: self.now_ms, ..Relay::default() };
         self.phase = Phase::Relaying;
-        if !(200..300).contains(&status) {
-            self.note_upstream_error(None);
+        let operations = if self.policy.mcp.is_some() { self.on_mcp_head(headers)? } else { Vec::new() };
+        self.choose_framing(headers)?;
+        if operations.is_empty() {
             return self.pump();
         }
+        self.relay.awaits_ledger = true;
+        Ok(self.consult(operations))
+    }
 
+    fn choose_framing(&mut self, headers: Headers<'_>) -> Result<(), Refusal> {
+        if !(200..300).contains(&self.relay.status) {
+            self.note_upstream_error(None);
+            return Ok(());
+        }
+        if self.expects_no_body() {
+            self.relay.framing = Framing::Discarded;
+            self.relay.headers.extend(["content-type", "content-encoding"].map(HeaderEdit::remove));
+            if self.decision.action == Action::Tell {
+                self.relay.status = 202;
+            }
+            return Ok(());
+        }
         let mut codings = headers.encodings();
         if let Some(coding) = codings.next() {
             self.relay.inflater = Inflater::new(coding).filter(|_| codings.next().is_none()).map(Box::new);
             if self.relay.inflater.is_none() {
-                self.distrust("the reply is compressed in a way that cannot be read")?;
-                return self.pump();
+                return self.distrust("the reply is compressed in a way that cannot be read");
             }
             self.relay.headers.extend(["content-encoding", "content-length"].map(HeaderEdit::remove));
         }
         self.scanner = Scanner::new(&REPLY_LIMITS);
         if !headers.is_content_type("text/event-stream") || self.edits_reply() {
             self.relay.framing = Framing::Json;
-            return self.pump();
+            return Ok(());
         }
         self.relay.framing = Framing::Events(Splitter::new());
         self.relay.headers.extend([
@@ -153,12 +173,13 @@ impl Exchange {
             HeaderEdit::set("cache-control", "no-cache, no-store"),
             HeaderEdit::set("x-accel-buffering", "no"),
         ]);
-        if self.client_left { self.pump() } else { Ok(self.respond()) }
+        Ok(())
     }
 
     pub(super) fn on_response_chunk(&mut self, chunk: Bytes) -> Result<Step, Refusal> {
         match &mut self.relay.inflater {
             _ if self.relay.awaits_ledger => return Err(misuse()),
+            _ if matches!(self.relay.framing, Framing::Discarded) => {}
             Some(inflater) => inflater.push(chunk),
             None => self.relay.append(chunk),
         }
@@ -218,7 +239,7 @@ impl Exchange {
                 let (headers, body) = (core::mem::take(&mut self.relay.headers), self.relay.take_cleared());
                 let head = self.response_head(self.relay.status, true, headers);
                 return Ok(self.last_reply(head, body));
-            } else if self.relay.cleared > 0 {
+            } else if self.relay.cleared > 0 || self.relay.is_stream() && !self.has_responded() {
                 if !self.has_responded() {
                     return Ok(self.respond());
                 }
@@ -274,9 +295,14 @@ impl Exchange {
         let relay = &mut self.relay;
         if relay.complete {
             Ok(None)
-        } else if matches!(relay.framing, Framing::Opaque) {
+        } else if matches!(relay.framing, Framing::Opaque | Framing::Discarded) {
             (relay.cleared, relay.complete) = (relay.scanned, relay.upstream_ended);
             Ok(None)
+        } else if relay.upstream_ended && relay.is_stream() && self.policy.mcp.is_some() {
+            relay.complete = true;
+            let cut_short =
+                Refusal::new(Reason::InvalidResponse, "the server's stream ended in the middle of an event");
+            if relay.unit.json_bytes > 0 { Err(cut_short) } else { Ok(None) }
         } else if relay.upstream_ended {
             // Some clients act on an event that the stream's end cut short, so it is judged like any other.
             relay.complete = true;
@@ -290,10 +316,10 @@ impl Exchange {
 
     /// Feeds the scanner from the buffer. Returns whether that reached the end of an event.
     fn scan_to_boundary(&mut self) -> bool {
-        let (relay, schema) = (&mut self.relay, self.policy.schemas.reply(self.decision.binding));
+        let (relay, schema) = (&mut self.relay, reply_schema(&self.policy, &self.decision));
         while let Some(rest) = relay.buffer.get(relay.scanned..).filter(|rest| !rest.is_empty()) {
             let (used, piece) = match &mut relay.framing {
-                Framing::Opaque => (rest.len(), Piece::None),
+                Framing::Opaque | Framing::Discarded => (rest.len(), Piece::None),
                 Framing::Json => (rest.len(), Piece::Data(rest)),
                 Framing::Events(splitter) => splitter.next(rest),
             };

@@ -8,10 +8,11 @@ use core::hash::{Hash, Hasher};
 use siphasher::sip::SipHasher13;
 
 use super::access::CONDITIONAL_HEADERS;
+use super::mcp::session_not_found;
 use super::{Admission, Affinity, Exchange, Forward, Lane, Phase, Step, misuse};
-use crate::a2a::{Action, Call, CardPlace};
+use crate::a2a::{Call, CardPlace};
 use crate::config::Ownership;
-use crate::decision::Binding;
+use crate::decision::{Action, Binding};
 use crate::http::HeaderEdit;
 use crate::identity::Owner;
 use crate::ledger::{Answer, Consult, Entry, Key, Kind, Operation};
@@ -37,9 +38,10 @@ pub(super) struct Route {
     pub deadline_ms: u64,
 }
 
-/// In order of precedence: the task's replica beats the context's, which beats that of a task referred to.
+/// In order of precedence: a session's replica beats the task's, which beats the context's, which beats that of a task referred to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Purpose {
+    Session,
     Cursor,
     Task,
     Context,
@@ -48,14 +50,11 @@ enum Purpose {
 }
 
 impl Exchange {
-    pub(super) fn action(&self) -> Action {
-        self.decision.operation.map_or(Action::Other, |operation| operation.action)
-    }
-
     pub(super) fn admit(&mut self) -> Step {
         let settings = &self.policy.settings;
-        let (lane, limit) = match self.action() {
-            Action::Listen => (Lane::Listen, settings.max_listeners),
+        let (lane, limit) = match self.decision.action {
+            // A call may be waiting for what a client tells it, so that must never wait for the call's place.
+            Action::Listen | Action::Tell | Action::Close => (Lane::Listen, settings.max_listeners),
             _ => (Lane::Call, settings.max_concurrency),
         };
         self.phase = Phase::Admitting;
@@ -64,7 +63,7 @@ impl Exchange {
 
     pub(super) fn on_admitted(&mut self) -> Result<Step, Refusal> {
         self.route.spread = self.spread();
-        let (decision, action) = (&self.decision, self.action());
+        let (decision, action) = (&self.decision, self.decision.action);
         let lookup = |kind, id: &str| Operation::Lookup(Key { kind, id: id.into() });
         let mut operations = Vec::new();
         let mut purposes = smallvec::SmallVec::new();
@@ -72,15 +71,16 @@ impl Exchange {
             purposes.push(purpose);
             operations.push(operation);
         };
-        let is_metered = decision.binding != Some(Binding::Discovery);
+        let is_metered = decision.binding != Some(Binding::Discovery) && !self.is_awaited_answer();
         if let Some(limit) = self.policy.settings.quota_requests_per_minute.filter(|_| is_metered) {
             ask(Purpose::Limit, Operation::Count { caller: self.caller.as_ref().map(|it| it.owner().clone()), limit });
         }
-        if action == Action::Send && decision.task_id.is_none() && self.caller.is_some() {
+        if (action == Action::Send && decision.task_id.is_none() || self.opens_session()) && self.caller.is_some() {
             ask(Purpose::Limit, Operation::CheckRoom);
         }
+        self.session.id.iter().for_each(|session| ask(Purpose::Session, lookup(Kind::Session, session)));
         decision.task_id.iter().for_each(|task| ask(Purpose::Task, lookup(Kind::Task, task)));
-        decision.other_tasks.iter().for_each(|task| ask(Purpose::OtherTask, lookup(Kind::Task, task)));
+        decision.rare().other_tasks.iter().for_each(|task| ask(Purpose::OtherTask, lookup(Kind::Task, task)));
         match decision.context_id() {
             Some(context) if action == Action::Send => {
                 let replica = self.best_replica().ok_or_else(no_replica)?.name.clone();
@@ -90,9 +90,9 @@ impl Exchange {
             Some(context) if !self.lists_from_ledger() => ask(Purpose::Context, lookup(Kind::Context, context)),
             _ => {}
         }
-        if let Some(token) =
-            decision.list.as_ref().and_then(|list| list.page_token()).filter(|_| self.filters_backend_page())
-        {
+        let (rare, has_stand_ins) =
+            (decision.rare(), self.filters_backend_page() || self.policy.mcp.is_some() && self.caller.is_some());
+        if let Some(token) = rare.list.page_token().or(rare.page_token.as_deref()).filter(|_| has_stand_ins) {
             ask(Purpose::Cursor, lookup(Kind::Cursor, token));
         }
         self.route.purposes = purposes;
@@ -125,6 +125,9 @@ impl Exchange {
                 self.route.claimed_for = None;
             }
             let Some(replica) = self.replicas.iter().find(|known| known.name == replica).cloned() else {
+                if purpose == Purpose::Session {
+                    return Err(session_not_found());
+                }
                 affinity = Affinity::Moved;
                 continue;
             };
@@ -137,6 +140,7 @@ impl Exchange {
             match purpose {
                 Purpose::Task => self.known.take_task(self.decision.task_id(), data.as_deref()),
                 Purpose::Context => self.known.context = self.decision.context_id().map(String::from),
+                Purpose::Session => self.resume_session(data.as_deref().unwrap_or_default())?,
                 Purpose::Cursor => self.route.page_token = data,
                 _ => {}
             }
@@ -146,7 +150,7 @@ impl Exchange {
         }
         self.tally.affinity = Some(if holder.is_some() { Affinity::Hit } else { affinity });
         self.route.pinned = holder.as_ref().is_some_and(|(purpose, _)| *purpose != Purpose::OtherTask);
-        self.route.searching = holder.is_none() && self.action() == Action::Read && self.can_fetch;
+        self.route.searching = holder.is_none() && self.decision.action == Action::Read && self.can_fetch;
         match holder {
             Some((_, replica)) if !replica.healthy => Err(owner_down()),
             Some((_, replica)) => Ok(self.forward(replica)),
@@ -195,6 +199,20 @@ impl Exchange {
         }
     }
 
+    pub(super) fn client_request(&self, replica: &Arc<Replica>) -> Forward {
+        // An MCP server is at its URL exactly, trailing slash or none.
+        let slash = if self.policy.mcp.is_some() && replica.path().ends_with('/') { "/" } else { "" };
+        let (target, headers) = (replica.target(&[slash, &self.inbound.suffix]), self.inbound.upstream_headers.clone());
+        Forward {
+            replica: replica.clone(),
+            target,
+            method: None,
+            headers,
+            body: None,
+            timeout_ms: self.policy.timeout_ms,
+        }
+    }
+
     /// A request that the engine makes itself. It has the client's headers, so that the upstream sees the same caller.
     pub(super) fn own_request(
         &self,
@@ -215,7 +233,7 @@ impl Exchange {
 
     pub(super) fn own_call(&self, replica: &Arc<Replica>, call: Call) -> Forward {
         let endpoint = self.inbound.suffix.get(..self.inbound.endpoint_len).unwrap_or_default();
-        self.own_request(replica, call.method, replica.target(&[endpoint, &call.suffix].concat()), call.body)
+        self.own_request(replica, call.method, replica.target(&[endpoint, &call.suffix]), call.body)
     }
 
     /// Rendezvous hashing: every gateway ranks the replicas alike, and one that leaves moves only its own share.
@@ -250,11 +268,12 @@ impl Exchange {
                 return Err(Refusal::new(Reason::QuotaExceeded, message));
             }
             (_, Answer::Full) => return Err(ledger_full()),
+            (Purpose::Session, Answer::Missing | Answer::Foreign { .. }) => return Err(session_not_found()),
             (Purpose::Cursor, Answer::Missing | Answer::Foreign { .. }) => {
-                Refusal::new(Reason::InvalidParams, "pageToken is unknown or has expired; start again without it")
+                Refusal::new(Reason::InvalidParams, "the page token is unknown or has expired; start again without it")
             }
             (Purpose::Task | Purpose::OtherTask, Answer::Missing | Answer::Foreign { .. }) => Refusal::task_not_found(),
-            (Purpose::Context, Answer::Foreign { .. }) if self.action() == Action::Send => Refusal::new(
+            (Purpose::Context, Answer::Foreign { .. }) if self.decision.action == Action::Send => Refusal::new(
                 Reason::ContextTaken,
                 "this contextId is taken; choose another, or leave it out to be given one",
             ),
@@ -282,17 +301,12 @@ impl Exchange {
             let place = self.endpoints.card.unwrap_or(CardPlace::UnderUpstream);
             self.own_request(&replica, "GET", place.target(&replica), Vec::new())
         } else if let Some(token) = &self.route.page_token {
-            self.own_call(&replica, Call::list_from(&self.decision, token))
-        } else {
-            let (target, headers) = (replica.target(&self.inbound.suffix), self.inbound.upstream_headers.clone());
-            Forward {
-                replica: replica.clone(),
-                target,
-                method: None,
-                headers,
-                body: None,
-                timeout_ms: self.policy.timeout_ms,
+            match self.policy.mcp {
+                Some(_) => self.list_tasks_from(&replica, token),
+                None => self.own_call(&replica, Call::list_from(&self.decision, token)),
             }
+        } else {
+            self.client_request(&replica)
         };
         self.route.deadline_ms = self.now_ms.saturating_add(forward.timeout_ms);
         self.tally.replica = Some(replica.name.clone());

@@ -17,7 +17,7 @@ pub(super) fn unescape(raw: &[u8]) -> Option<Cow<'_, str>> {
 /// The form in which keys collide: no `_`, and no letter case.
 ///
 /// Going through upper case first also folds `ſ` and the Kelvin sign, which Go's reader takes for `s` and `k`.
-pub(crate) fn fold(key: &str, folded: &mut String) {
+pub(super) fn fold(key: &str, folded: &mut String) {
     folded.clear();
     for letter in key.chars().filter(|&letter| letter != '_') {
         if letter.is_ascii() {
@@ -26,6 +26,12 @@ pub(crate) fn fold(key: &str, folded: &mut String) {
             folded.extend(letter.to_uppercase().flat_map(char::to_lowercase));
         }
     }
+}
+
+pub(crate) fn folded(key: &str) -> String {
+    let mut folded = String::new();
+    fold(key, &mut folded);
+    folded
 }
 
 /// The alias that ProtoJSON readers take for a camelCase name.

@@ -5,6 +5,7 @@
 
 mod block;
 mod document;
+mod edit;
 mod error;
 mod field;
 mod key;
@@ -21,9 +22,10 @@ mod tracker;
 mod utf8;
 
 pub(crate) use document::{Document, Value};
+pub(crate) use edit::{Edit, Members};
 pub(crate) use error::{Problem, ScanError};
 pub(crate) use field::Field;
-pub(crate) use key::{fold, snake_case};
-pub(crate) use path::Path;
+pub(crate) use key::{folded, snake_case};
+pub(crate) use path::{Path, Segment};
 pub(crate) use scanner::{Limits, Scanner};
 pub(crate) use schema::{ANY_SCOPE, Kind, Kinds, Need, PathTooLarge, Schema, Scope};

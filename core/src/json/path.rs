@@ -8,7 +8,7 @@ use core::str::FromStr;
 pub(crate) struct Path(pub(super) Vec<Segment>);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) enum Segment {
+pub(crate) enum Segment {
     Key(String),
     EveryItem,
 }
@@ -22,6 +22,10 @@ impl Path {
     pub fn join(&self, name: &str) -> Self {
         let segment = if name == "[]" { Segment::EveryItem } else { Segment::Key(name.into()) };
         Self(self.0.iter().cloned().chain([segment]).collect())
+    }
+
+    pub fn segments(&self) -> &[Segment] {
+        &self.0
     }
 
     pub fn strip_prefix(&self, prefix: &Self) -> Option<Self> {

@@ -262,8 +262,6 @@ impl<R: Copy + PartialEq> Schema<R> {
 
 impl Node {
     fn new(parent: NodeId, name: &str) -> Self {
-        let mut folded = String::new();
-        key::fold(name, &mut folded);
         Self {
             accepts: Kinds::ANY,
             captured: false,
@@ -281,7 +279,7 @@ impl Node {
             fields: Vec::new(),
             demands: Vec::new(),
             parent,
-            folded: folded.into(),
+            folded: key::folded(name).into(),
             alias: None,
             kinds: Vec::new(),
             defined: 0,

@@ -14,6 +14,9 @@ pub use memory::MemoryLedger;
 
 use crate::identity::Owner;
 
+/// The longest ID that the engine puts in a ledger.
+pub const MAX_ID_BYTES: usize = 4096;
+
 /// The length of a quota window. A window opens with a caller's first request after the last one closed.
 pub const QUOTA_WINDOW_MS: u64 = 60_000;
 

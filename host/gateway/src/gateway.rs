@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use agentwicket_core::config::{Auth, Ownership};
+use agentwicket_core::config::{Auth, Ownership, ResourceKind};
 use agentwicket_core::{Config, Engine};
 use agentwicket_runtime::{Authenticator, Runtime, Settings, SettingsError};
 use anyhow::Context;
@@ -78,7 +78,18 @@ impl Blueprint {
     pub fn describe(&self) -> impl Iterator<Item = String> {
         self.config.resources.iter().map(|resource| {
             let urls: Vec<&str> = resource.upstreams.iter().map(|upstream| &*upstream.url).collect();
-            format!("{} ({}) at {} -> {}", resource.name, resource.kind, resource.path, urls.join(", "))
+            let mut line = format!("{} ({}) at {} -> {}", resource.name, resource.kind, resource.path, urls.join(", "));
+            let lists = [
+                ("tool", &resource.tool_allowlist),
+                ("resource", &resource.resource_allowlist),
+                ("prompt", &resource.prompt_allowlist),
+            ];
+            for (what, _) in
+                lists.iter().filter(|(_, list)| list.is_empty() && resource.kind == ResourceKind::McpUpstream)
+            {
+                line += &format!("; {what}_allowlist is empty, so no {what} is allowed");
+            }
+            line
         })
     }
 
@@ -116,7 +127,8 @@ fn socket_address(
 
 fn check_for_serving(settings: &Settings, config: &Config, address: SocketAddr) -> Result<(), SettingsError> {
     if config.resources.is_empty() {
-        return Err(settings.error(&["resources"], "there is nothing to serve; list a resource, or pass --a2a URL"));
+        return Err(settings
+            .error(&["resources"], "there is nothing to serve; list a resource, or pass --a2a URL or --mcp URL"));
     }
     if let Some(index) = config.resources.iter().position(|resource| resource.upstreams.is_empty()) {
         let mut error =

@@ -11,6 +11,9 @@ pub struct Flags {
     /// A replica of one A2A agent; repeat it for each
     #[arg(long, value_name = "URL")]
     a2a: Vec<String>,
+    /// A replica of one MCP server, served at /mcp with every name allowed; repeat it for each
+    #[arg(long, value_name = "URL")]
+    mcp: Vec<String>,
     /// The address to listen on [default: 127.0.0.1:8080]
     #[arg(long, value_name = "ADDR")]
     listen: Option<String>,
@@ -40,6 +43,11 @@ impl Flags {
             document.extend(value.clone().map(|value| (key.to_owned(), value.into())));
         }
         set_upstreams(document, "--a2a", json!({"kind": "a2a_agent"}), &self.a2a)?;
+        let mcp = json!({
+            "name": "mcp", "kind": "mcp_upstream", "path": "/mcp",
+            "tool_allowlist": ["*"], "resource_allowlist": ["*"], "prompt_allowlist": ["*"],
+        });
+        set_upstreams(document, "--mcp", mcp, &self.mcp)?;
         Ok(settings)
     }
 }

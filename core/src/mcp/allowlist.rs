@@ -1,0 +1,61 @@
+//! Which tools, prompts and resources a caller may see and use.
+
+use alloc::string::String;
+use alloc::vec::Vec;
+
+use crate::config::{self, ConfigError, Place};
+use crate::pattern::Pattern;
+use crate::url::has_dot_segments;
+
+#[derive(Debug)]
+pub(crate) struct Allowlists {
+    pub tools: Allowlist,
+    pub prompts: Allowlist,
+    resources: Allowlist,
+}
+
+#[derive(Debug)]
+pub(crate) struct Allowlist {
+    patterns: Vec<Pattern>,
+    allows_all: bool,
+}
+
+impl Allowlists {
+    pub(super) fn compile(place: &Place, settings: &config::Resource) -> Result<Self, ConfigError> {
+        let list = |key, texts: &[String]| {
+            let patterns = place.each(key, texts, |place, text| text.parse().map_err(|error| place.error(error)))?;
+            Ok(Allowlist { patterns, allows_all: texts.iter().any(|text| text == "*") })
+        };
+        Ok(Self {
+            tools: list("tool_allowlist", &settings.tool_allowlist)?,
+            prompts: list("prompt_allowlist", &settings.prompt_allowlist)?,
+            resources: list("resource_allowlist", &settings.resource_allowlist)?,
+        })
+    }
+
+    /// A template is matched as the text that it is, braces and all.
+    pub fn allows_uri(&self, uri: &str) -> bool {
+        self.resources.allows_all || is_stable_uri(uri) && self.resources.allows(uri)
+    }
+
+    pub fn hides_nothing(&self) -> bool {
+        self.tools.allows_all && self.prompts.allows_all && self.resources.allows_all
+    }
+}
+
+impl Allowlist {
+    pub fn allows(&self, name: &str) -> bool {
+        self.allows_all || self.patterns.iter().any(|pattern| pattern.matches(name))
+    }
+}
+
+/// Whether a server will look a URI up as it is written. Some resolve dot segments, trim white space and lower the
+/// scheme first, after a pattern has matched what they started from.
+pub(super) fn is_stable_uri(uri: &str) -> bool {
+    let scheme = uri.split_once(':').map_or("", |(scheme, _)| scheme);
+    let decoded = percent_encoding::percent_decode_str(uri).decode_utf8_lossy();
+    !uri.contains(char::is_whitespace)
+        && !decoded.contains(|letter: char| letter.is_control() || letter == '\\')
+        && !scheme.contains(|letter: char| letter.is_ascii_uppercase())
+        && !decoded.split([':', '?', '#']).any(has_dot_segments)
+}
