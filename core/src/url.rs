@@ -68,11 +68,16 @@ impl Url {
             return is_public_address(address);
         }
         let name = self.host.strip_suffix('.').unwrap_or(&self.host);
-        // Resolvers take `0x7f.1` and `2130706433` for addresses, and URL readers map `%31` and `①` to digits.
-        name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._".contains(&byte))
+        // Resolvers take `0x7f.1` and `2130706433` for addresses.
+        self.has_plain_host()
             && name.rsplit_once('.').is_some_and(|(_, zone)| {
                 zone.starts_with(|first: char| first.is_ascii_alphabetic()) && !LOCAL_ZONES.contains(&zone)
             })
+    }
+
+    /// Whether all URL readers find this same host. Some map `%31` and `①` to digits, or end a host at `;` or `／`.
+    pub fn has_plain_host(&self) -> bool {
+        self.address.is_some() || self.host.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._".contains(&byte))
     }
 
     pub fn default_port(&self) -> u16 {

@@ -34,7 +34,7 @@ impl Webhooks {
     }
 
     pub fn check(&self, text: &str) -> Result<(), Refusal> {
-        let allowed = Url::parse(text).filter(|url| !url.has_userinfo).is_some_and(|url| {
+        let allowed = Url::parse(text).filter(|url| !url.has_userinfo && url.has_plain_host()).is_some_and(|url| {
             self.public && url.scheme == "https" && url.has_public_host()
                 || self.allowlist.iter().any(|it| it.matches(&url))
         });
@@ -53,13 +53,11 @@ impl Allowed {
         let (authority, path) = rest.find('/').map_or((rest, "*"), |slash| rest.split_at(slash));
         let split = authority.rsplit_once(':').filter(|(_, port)| !port.contains(']'));
         let (host, port) = split.map_or((authority, None), |(host, port)| (host, Some(port)));
+        // Any other brackets are a set of characters.
+        let ipv6 = host.strip_prefix('[').and_then(|host| host.strip_suffix(']')).filter(|host| host.contains(':'));
         Some(Self {
             scheme,
-            host: Some(host.trim_matches(['[', ']']))
-                .filter(|host| !host.is_empty())?
-                .to_ascii_lowercase()
-                .parse()
-                .ok()?,
+            host: Some(ipv6.unwrap_or(host)).filter(|host| !host.is_empty())?.to_ascii_lowercase().parse().ok()?,
             port: port.map(str::parse).transpose().ok()?,
             path: path.parse().ok()?,
         })
