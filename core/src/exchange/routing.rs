@@ -138,7 +138,10 @@ impl Exchange {
                 holder = Some((purpose, replica));
             }
             match purpose {
-                Purpose::Task => self.known.take_task(self.decision.task_id(), data.as_deref()),
+                Purpose::Task => {
+                    let context = data.filter(|_| !self.must_renew_context());
+                    self.known.take_task(self.decision.task_id(), context.as_deref());
+                }
                 Purpose::Context => self.known.context = self.decision.context_id().map(String::from),
                 Purpose::Session => self.resume_session(data.as_deref().unwrap_or_default())?,
                 Purpose::Cursor => self.route.page_token = data,
@@ -258,6 +261,13 @@ impl Exchange {
         hasher.write(id);
         self.caller.as_ref().map_or("", |caller| caller.owner().as_str()).hash(&mut hasher);
         hasher.finish()
+    }
+
+    /// A message to a task uses the task's context too, even if it does not name it. Where owners of contexts
+    /// expire, the reply must renew this one, or a stranger could claim a conversation that is still going on.
+    fn must_renew_context(&self) -> bool {
+        let expires = self.policy.site.has_auth && self.policy.settings.retention.context_seconds.is_some();
+        expires && self.action() == Action::Send && self.decision.context_id.is_none()
     }
 
     fn check_answer(&mut self, purpose: Purpose, answer: &Answer) -> Result<(), Refusal> {
