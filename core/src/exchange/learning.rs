@@ -7,9 +7,15 @@ use alloc::vec::Vec;
 use core::ops::Range;
 
 use super::routing::ledger_full;
+<<<<<<< HEAD
 use super::{Exchange, Outcome, Step, ledger_unavailable, misuse};
 use crate::a2a::{self, BackendPage, Lesson, Reading, Shape};
 use crate::decision::{Action, Binding};
+=======
+use super::{Exchange, Outcome, Phase, Step, ledger_unavailable, misuse};
+use crate::a2a::{self, Action, BackendPage, Lesson, Reading, Shape};
+use crate::decision::Binding;
+>>>>>>> a695f39 (Forget a new task that a reply put in another caller's context)
 use crate::http::HeaderEdit;
 use crate::ledger::{Answer, Key, Kind, Operation};
 use crate::refusal::{Reason, Refusal, code};
@@ -130,6 +136,16 @@ impl Exchange {
         Ok(())
     }
 
+    /// Takes back a new task that was recorded along with another caller's context. A listing would lead to it.
+    pub(super) fn disown(&mut self, refusal: Refusal) -> Result<Step, Refusal> {
+        let is_new = |task: &String| self.decision.task_id() != Some(task);
+        let Some(id) = self.known.task.take_if(|task| refusal.reason == Reason::InvalidResponse && is_new(task)) else {
+            return Err(refusal);
+        };
+        self.phase = Phase::Disowning(refusal);
+        Ok(self.consult([Operation::Forget(Key { kind: Kind::Task, id })].into()))
+    }
+
     fn shape(&self) -> Shape {
         let without_operation =
             if self.decision.binding == Some(Binding::Discovery) { Shape::Card } else { Shape::Nothing };
@@ -172,7 +188,8 @@ impl Exchange {
         let rewritten = a2a::rewrite_card(&self.policy, &self.endpoints, replica, base.as_deref(), text)
             .ok_or_else(|| Refusal::new(Reason::InvalidResponse, "the replica's Agent Card lists no interface"))?;
         let around = (unit.get(..card.start).unwrap_or_default(), unit.get(card.end..).unwrap_or_default());
-        let mut body = [around.0, &rewritten, around.1].concat();
+        let mut body =
+            [around.0.strip_prefix("\u{feff}".as_bytes()).unwrap_or(around.0), &rewritten, around.1].concat();
 
         let etag = a2a::etag(&body);
         let asked = self.inbound.if_none_match.iter().flat_map(|tags| tags.split(','));

@@ -199,7 +199,9 @@ impl Exchange {
         if !core::mem::take(&mut self.relay.awaits_ledger) {
             return Err(misuse());
         }
-        self.check_recorded(answers)?;
+        if let Err(refusal) = self.check_recorded(answers) {
+            return self.disown(refusal);
+        }
         self.relay.cleared = self.relay.scanned;
         self.pump()
     }
