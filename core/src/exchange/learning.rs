@@ -7,15 +7,9 @@ use alloc::vec::Vec;
 use core::ops::Range;
 
 use super::routing::ledger_full;
-<<<<<<< HEAD
-use super::{Exchange, Outcome, Step, ledger_unavailable, misuse};
+use super::{Exchange, Outcome, Phase, Step, ledger_unavailable, misuse};
 use crate::a2a::{self, BackendPage, Lesson, Reading, Shape};
 use crate::decision::{Action, Binding};
-=======
-use super::{Exchange, Outcome, Phase, Step, ledger_unavailable, misuse};
-use crate::a2a::{self, Action, BackendPage, Lesson, Reading, Shape};
-use crate::decision::Binding;
->>>>>>> a695f39 (Forget a new task that a reply put in another caller's context)
 use crate::http::HeaderEdit;
 use crate::ledger::{Answer, Key, Kind, Operation};
 use crate::refusal::{Reason, Refusal, code};
