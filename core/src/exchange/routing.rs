@@ -267,7 +267,7 @@ impl Exchange {
     /// expire, the reply must renew this one, or a stranger could claim a conversation that is still going on.
     fn must_renew_context(&self) -> bool {
         let expires = self.policy.site.has_auth && self.policy.settings.retention.context_seconds.is_some();
-        expires && self.action() == Action::Send && self.decision.context_id.is_none()
+        expires && self.decision.action == Action::Send && self.decision.context_id.is_none()
     }
 
     fn check_answer(&mut self, purpose: Purpose, answer: &Answer) -> Result<(), Refusal> {
