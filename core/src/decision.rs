@@ -116,6 +116,8 @@ pub(crate) struct Rare {
     pub list: ListParameters,
     pub page_token: Option<String>,
     pub requested_version: Option<String>,
+    pub metadata: Option<String>,
+    pub filter_state: Option<String>,
 }
 
 /// What a request means to an intermediary.
@@ -147,6 +149,8 @@ impl<'a> Decision<'a> {
             list: ListParameters::NONE,
             page_token: None,
             requested_version: None,
+            metadata: None,
+            filter_state: None,
         };
         self.rare.as_deref().unwrap_or(&NONE)
     }
@@ -255,6 +259,16 @@ impl Decision<'_> {
     /// The configured `attributes` that the request has: each name, and the value as JSON text.
     pub fn attributes(&self) -> impl ExactSizeIterator<Item = (&str, &str)> {
         self.rare().attributes.iter().map(|(name, value)| (&**name, &**value))
+    }
+
+    /// What the resource's `metadata` settings say about the call, as a JSON object.
+    pub fn metadata(&self) -> Option<&str> {
+        self.rare().metadata.as_deref()
+    }
+
+    /// The second output of those settings, as a JSON object.
+    pub fn filter_state(&self) -> Option<&str> {
+        self.rare().filter_state.as_deref()
     }
 
     /// A decision that no longer borrows from the body.

@@ -95,7 +95,7 @@ impl Engine {
                 (policy, Opening::without_card(policy, head, Some(suffix), decision)?)
             }
         };
-        if body.len() > policy.settings.max_request_bytes {
+        if !opening.skips_body() && body.len() > policy.settings.max_request_bytes {
             return Err(Refusal::too_large(policy.settings.max_request_bytes));
         }
         let mut scanner = Scanner::new(&policy.limits);

@@ -1,12 +1,11 @@
 //! The JSON-RPC 2.0 envelope.
 
 use alloc::borrow::Cow;
-use alloc::string::String;
 use alloc::vec::Vec;
 
 use crate::decision::{Decision, MessageKind};
 use crate::json::{ANY_SCOPE, Document, Field, Kind, Path, PathTooLarge, Schema, Scope, Value};
-use crate::policy::Policy;
+use crate::policy::{Attribute, Policy};
 use crate::refusal::{Reason, Refusal};
 use crate::role::Role;
 
@@ -125,9 +124,9 @@ pub(crate) fn read_attributes(
     scope: Scope,
     decision: &mut Decision<'_>,
 ) {
-    for (index, name) in (0..).zip(&policy.attributes) {
+    for (index, Attribute { name, path, secrets }) in (0..).zip(&policy.attributes) {
         if let Some(value) = document.last(scope, Role::Attribute(index)) {
-            decision.rare_mut().attributes.push((name.clone(), String::from_utf8_lossy(value.raw).into()));
+            decision.rare_mut().attributes.push((name.clone(), secrets.redacted(path, value.raw).into()));
         }
     }
 }

@@ -33,6 +33,7 @@ mod http;
 mod identity;
 mod json;
 mod jsonrpc;
+mod labels;
 pub mod ledger;
 mod mcp;
 mod pattern;
@@ -40,11 +41,13 @@ mod policy;
 mod protocol;
 mod refusal;
 mod role;
+mod routes;
 mod sse;
 #[cfg(test)]
 mod testing;
 mod topology;
 mod url;
+mod usage;
 
 pub use bytes::Bytes;
 pub use config::{Config, ConfigError};

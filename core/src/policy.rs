@@ -5,11 +5,15 @@ use alloc::string::String;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 
-use crate::a2a::{Endpoints, Schemas, Webhooks};
-use crate::config::{self, Auth, Config, ConfigError, Ownership, Place, ResourceKind};
+use crate::a2a::{Endpoints, Extraction, Schemas, Secrets, Webhooks, check_aliases};
+use crate::config::{
+    self, Auth, Checks, Config, ConfigError, MetadataFormat, OtherTraffic, Ownership, Place, ResourceKind, Style,
+};
 use crate::json::{Limits, Path};
+use crate::labels::check_header_names;
 use crate::ledger::{Kind, Lifetime};
 use crate::mcp::Server;
+use crate::routes::Routes;
 use crate::topology::Replica;
 use crate::url::{self, Url};
 
@@ -44,11 +48,20 @@ pub(crate) struct Policy {
     pub webhooks: Webhooks,
     /// `None` for an A2A agent.
     pub mcp: Option<Server>,
-    pub attributes: Vec<Arc<str>>,
+    pub attributes: Vec<Attribute>,
+    pub extraction: Option<Extraction>,
+    pub routes: Routes,
     pub schemas: Arc<Schemas>,
     pub limits: Limits,
     pub timeout_ms: u64,
     pub keep_alive_ms: Option<u64>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Attribute {
+    pub name: Arc<str>,
+    pub path: Path,
+    pub secrets: Secrets,
 }
 
 impl Site {
@@ -98,6 +111,17 @@ impl Policy {
         check_text(place, settings)?;
         check_ranges(place, settings)?;
         check_kind(place, settings)?;
+        check_aliases(&place.key("method_aliases"), &settings.method_aliases)?;
+        check_header_names(&place.key("promote_headers"), &settings.promote_headers)?;
+        let can_tell = settings.checks == Checks::Envelope || settings.other_traffic == OtherTraffic::Refuse;
+        place.key("other_traffic").require(can_tell, "this needs `checks: envelope`")?;
+        place.each("log_attributes", &settings.log_attributes, |place, name| {
+            let has_metadata = settings.metadata.as_ref().is_some_and(|it| !it.outputs.is_empty());
+            place.require(
+                has_metadata || settings.attributes.contains_key(name),
+                "define it under `attributes`, or have `metadata` stored",
+            )
+        })?;
         check_scopes(place, &settings.required_scopes, site.has_auth)?;
 
         let prefix = settings.path.trim_end_matches('/');
@@ -107,13 +131,18 @@ impl Policy {
             url.map(|url| url.origin())
                 .ok_or_else(|| place.error("expected one exact origin, such as https://app.example.com"))
         })?;
-        let paths = settings.attributes.iter().map(|(name, path)| {
-            let place = place.key("attributes").key(name);
-            let parsed: Path = path.parse().map_err(|error| place.error(error))?;
-            place.require(!path.is_empty() && !parsed.repeats(), "name one value; an array is read whole")?;
-            Ok(parsed)
+        let attributes = settings.attributes.iter().map(|(name, path)| {
+            let path = Path::parse_one(&place.key("attributes").key(name), path)?;
+            Ok(Attribute { name: name.as_str().into(), secrets: Secrets::except(core::slice::from_ref(&path)), path })
         });
-        let paths = paths.collect::<Result<Vec<_>, _>>()?;
+        let attributes = attributes.collect::<Result<Vec<_>, _>>()?;
+        let copies =
+            settings.metadata.as_ref().filter(|it| it.format == MetadataFormat::Envoy && !it.outputs.is_empty());
+        let extraction =
+            copies.map(|it| Extraction::compile(&place.key("metadata"), it, attributes.len() as u16)).transpose()?;
+        let paths =
+            attributes.iter().map(|attribute| &attribute.path).chain(extraction.iter().flat_map(|it| &it.paths));
+        let paths: Vec<Path> = paths.cloned().collect();
         let is_mcp = settings.kind == ResourceKind::McpUpstream;
         let mcp = is_mcp.then(|| Server::compile(place, settings, site.has_auth, &paths)).transpose()?;
         let schemas = match &*paths {
@@ -130,7 +159,9 @@ impl Policy {
             endpoints: Arc::new(Endpoints::without_card(settings)),
             origins,
             webhooks: Webhooks::compile(place, settings)?,
-            attributes: settings.attributes.keys().map(|name| name.as_str().into()).collect(),
+            attributes,
+            extraction,
+            routes: Routes::compile(place, settings)?,
             schemas,
             mcp,
             limits: Limits {
@@ -147,6 +178,16 @@ impl Policy {
     /// Whether owners are enforced, so that a reply must be checked before any of it is passed on.
     pub fn is_guarded(&self) -> bool {
         self.site.has_auth && self.settings.ownership != Ownership::Observe
+    }
+
+    /// Whether only the envelope is checked. Owners cannot be enforced on what is not understood.
+    #[inline(always)]
+    pub fn is_lenient(&self) -> bool {
+        self.settings.checks == Checks::Envelope && !self.site.has_auth
+    }
+
+    pub fn has_affinity(&self) -> bool {
+        self.settings.affinity || self.site.has_auth
     }
 
     /// Whether the backend is shown the caller's own credential.
@@ -220,6 +261,12 @@ fn check_kind(place: &Place, settings: &config::Resource) -> Result<(), ConfigEr
     let (a2a, mcp) = (ResourceKind::A2aAgent, ResourceKind::McpUpstream);
     let given = [
         (a2a, "rpc_path", settings.rpc_path.is_some()),
+        (a2a, "method_aliases", !settings.method_aliases.is_empty()),
+        (a2a, "checks", settings.checks != Checks::Params),
+        (a2a, "style", settings.style != Style::Protocol),
+        (a2a, "metadata", settings.metadata.is_some()),
+        (a2a, "affinity", !settings.affinity),
+        (a2a, "terminal_ttl_seconds", settings.terminal_ttl_seconds.is_some()),
         (a2a, "rest_path", settings.rest_path.is_some()),
         (a2a, "webhook_allowlist", !settings.webhook_allowlist.is_empty()),
         (mcp, "tool_allowlist", !settings.tool_allowlist.is_empty()),

@@ -14,6 +14,7 @@ use crate::{a2a, mcp};
 #[derive(Debug)]
 pub(crate) enum Opening {
     A2a(a2a::Opening),
+    Lenient(a2a::Lenient),
     Mcp(mcp::Opening),
 }
 
@@ -21,6 +22,7 @@ impl Opening {
     #[inline(always)]
     pub fn for_body_alone(policy: &Policy, decision: &mut Decision<'_>) -> Self {
         match policy.mcp {
+            None if policy.is_lenient() => Self::Lenient(a2a::Lenient::for_body_alone(decision)),
             None => Self::A2a(a2a::Opening::for_body_alone(decision)),
             Some(_) => Self::Mcp(mcp::Opening::for_body_alone(decision)),
         }
@@ -33,6 +35,11 @@ impl Opening {
         suffix: Option<&str>,
         decision: &mut Decision<'_>,
     ) -> Result<Self, Refusal> {
+        if policy.is_lenient()
+            && let Some(opening) = a2a::Lenient::new(policy, head, suffix.unwrap_or_default(), decision)
+        {
+            return Ok(Self::Lenient(opening));
+        }
         match (&policy.mcp, suffix) {
             (Some(_), None | Some("" | "/")) => mcp::Opening::new(head, decision).map(Self::Mcp),
             (Some(_), Some(_)) => Err(unknown_path()),
@@ -48,10 +55,16 @@ impl Opening {
     pub fn schema<'p>(&self, policy: &'p Policy) -> &'p Schema<Role> {
         match (self, &policy.mcp) {
             (Self::A2a(opening), _) => opening.schema(policy),
+            (Self::Lenient(_), _) => &policy.schemas.rpc_request,
             (Self::Mcp(_), server) => {
                 server.as_ref().map_or(policy.schemas.reply(None), |server| &server.request_schema)
             }
         }
+    }
+
+    /// Whether the head has shown that the body is not a call, so that it need not be read.
+    pub fn skips_body(&self) -> bool {
+        matches!(self, Self::Lenient(opening) if opening.not_a_call.is_some())
     }
 
     /// Judges the body. `scanned` tells how the scan ended; after an error, `document` has what came before it.
@@ -65,6 +78,7 @@ impl Opening {
     ) -> Result<(), Refusal> {
         match (self, &policy.mcp) {
             (Self::A2a(opening), _) => opening.judge(policy, document, scanned, decision),
+            (Self::Lenient(opening), _) => opening.judge(policy, document, scanned, decision),
             (Self::Mcp(opening), Some(server)) => opening.judge(policy, server, document, scanned, decision),
             (Self::Mcp(_), None) => Err(unknown_path()),
         }

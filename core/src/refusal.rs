@@ -27,6 +27,10 @@ impl Refusal {
         Self { offset: offset.into(), ..self }
     }
 
+    pub(crate) fn is_truncation(&self) -> bool {
+        self.message == Self::from(ScanError { problem: Problem::Truncated, offset: 0 }).message
+    }
+
     pub(crate) fn too_large(limit: usize) -> Self {
         Self::new(Reason::BodyTooLarge, format!("the body is larger than the limit of {limit} bytes"))
     }
@@ -109,6 +113,17 @@ macro_rules! reasons {
             pub const fn status(self) -> u16 {
                 match self {
                     $(Self::$variant => $status,)*
+                }
+            }
+
+            /// The counter of Envoy's A2A filter that a refusal with this reason adds to.
+            pub const fn counter(self) -> Option<&'static str> {
+                match self {
+                    Self::MethodNotAllowed | Self::UnsupportedContentType | Self::UnknownPath => Some("requests_rejected"),
+                    Self::InvalidJson | Self::InvalidUtf8 | Self::StructureLimit => Some("invalid_json"),
+                    Self::CompressedBody | Self::UnsupportedCharset | Self::AmbiguousKey => Some("invalid_json"),
+                    Self::BodyTooLarge => Some("body_too_large"),
+                    _ => None,
                 }
             }
 

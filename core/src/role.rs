@@ -48,6 +48,8 @@ pub(crate) enum Role {
     /// Something with names or URIs in it that may have to be hidden.
     Names,
 
+    /// What an upstream reports of its own work.
+    Usage,
     /// A configured attribute, by its place in the config.
     Attribute(u16),
 }

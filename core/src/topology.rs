@@ -84,3 +84,8 @@ impl Topology {
         self.endpoints.get(&policy.name).unwrap_or(&policy.endpoints)
     }
 }
+
+/// Whether a replica is the upstream with this name, or is named for one of its addresses: `name@ip:port`.
+pub(crate) fn is_of_upstream(replica: &str, upstream: &str) -> bool {
+    replica.strip_prefix(upstream).is_some_and(|rest| rest.is_empty() || rest.starts_with('@'))
+}

@@ -89,6 +89,10 @@ impl Endpoints {
         if policy.settings.rest_path.is_none() {
             endpoints.rest = rest;
         }
+        // Only JSON-RPC is recognised there, so the card must not offer more than gets through.
+        if policy.is_lenient() && policy.settings.other_traffic != config::OtherTraffic::Forward {
+            endpoints.rest.clear();
+        }
         endpoints.tenants = interfaces.into_iter().filter_map(|interface| interface.tenant).collect();
         Some(endpoints)
     }

@@ -5,9 +5,12 @@ use alloc::vec::Vec;
 
 use serde_json::{Map, json};
 
+use super::lenient::is_other_traffic;
 use super::operations::Dialect;
+use crate::config::{OtherTraffic, Style};
 use crate::decision::{Binding, Decision};
 use crate::jsonrpc;
+use crate::policy::Policy;
 use crate::refusal::{Layer, Reason, Refusal, code};
 
 /// The HTTP status and body that tell a client of `refusal`.
@@ -33,6 +36,32 @@ pub(crate) fn error_body(decision: &Decision<'_>, refusal: &Refusal) -> (u16, Ve
         }
     };
     (status, body.to_string().into())
+}
+
+/// The status, media type and body of a refusal that the resource's `style` words differently.
+pub(crate) fn styled_error(
+    policy: &Policy,
+    decision: &Decision<'_>,
+    refusal: &Refusal,
+) -> Option<(u16, &'static str, Vec<u8>)> {
+    let reason = refusal.reason;
+    if policy.settings.other_traffic == OtherTraffic::Error && policy.is_lenient() && is_other_traffic(policy, reason) {
+        return Some((500, "application/json", error_body(decision, refusal).1));
+    }
+    let text = match (policy.settings.style, reason.counter()) {
+        (Style::Praxis, _) if reason.layer() == Layer::Call && reason.status() == 400 => {
+            return Some((400, "application/json", error_body(decision, refusal).1));
+        }
+        (Style::Envoy, _) if refusal.is_truncation() => "not a valid JSON (incomplete).",
+        (Style::Envoy, Some("requests_rejected")) => "Only A2A traffic is allowed",
+        (Style::Envoy, Some("invalid_json")) => "not a valid JSON",
+        (Style::Envoy, Some(_)) => return Some((413, "text/plain", "request body is too large.".into())),
+        (Style::Envoy, None) if matches!(reason, Reason::InvalidEnvelope | Reason::Batch) => {
+            "request must be a valid JSON-RPC 2.0 message for A2A"
+        }
+        _ => return None,
+    };
+    Some((400, "text/plain", text.into()))
 }
 
 fn protocol_name(code: i32) -> Option<&'static str> {

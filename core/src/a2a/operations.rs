@@ -1,8 +1,11 @@
 //! The table of operations (section 5.3): their names in each version and binding, and what goes in and comes out.
 
+use alloc::collections::BTreeMap;
+use alloc::string::String;
+
 use super::params::{self, Fields};
 use super::reply::Shape;
-use crate::config::A2aVersion;
+use crate::config::{A2aVersion, ConfigError, Place};
 use crate::decision::{Action, Family};
 use crate::json::Scope;
 
@@ -210,3 +213,14 @@ pub(super) static EXTENSION: Operation = Operation {
     params: [params::EXTENSION; 3],
     reply: Shape::Extension,
 };
+
+/// An alias only labels a call, and the backend still gets the name that was sent.
+pub(crate) fn check_aliases(place: &Place, aliases: &BTreeMap<String, String>) -> Result<(), ConfigError> {
+    aliases.iter().try_for_each(|(alias, target)| {
+        let place = place.key(alias);
+        let is_target = OPERATIONS.iter().any(|operation| operation.name == target);
+        place.require(is_target && !alias.is_empty(), "map a name to a 1.0 method, such as SendMessage")?;
+        let is_another = Operation::named(alias.as_bytes()).is_some_and(|(operation, ..)| operation.name != target);
+        place.require(!is_another, "this is the name of another method, which is what the backend would run")
+    })
+}

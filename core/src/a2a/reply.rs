@@ -100,6 +100,7 @@ pub(crate) struct Reading<'t> {
     pub lessons: SmallVec<[Lesson<'t>; 1]>,
     pub state: Option<&'static str>,
     pub result: Option<Value<'t>>,
+    pub usage: Option<&'t [u8]>,
     pub is_error: bool,
     pub error_code: Option<i32>,
     /// Whether an ID was unusable, or the keys around one were ambiguous.
@@ -116,6 +117,7 @@ impl<'t> Reading<'t> {
             Role::Error => reading.is_error = value.kind != Kind::Null,
             Role::ErrorCode => reading.error_code = serde_json::from_slice(value.raw).ok(),
             Role::State => reading.state = state_named(value.unquoted().unwrap_or(value.raw)),
+            Role::Usage => reading.usage = Some(value.raw),
             Role::Item => reading.lessons.push(Lesson::default()),
             Role::Task | Role::TaskName | Role::Context if value.kind == Kind::String => reading.take_id(role, value),
             _ => {}
@@ -140,6 +142,10 @@ impl<'t> Reading<'t> {
             *if role == Role::Context { &mut lesson.context } else { &mut lesson.task } = Some(id);
         }
     }
+}
+
+pub(crate) fn is_terminal(state: &str) -> bool {
+    matches!(state, "completed" | "failed" | "canceled" | "rejected")
 }
 
 /// A task state as it is reported, from its name or number in any dialect.

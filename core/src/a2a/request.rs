@@ -14,11 +14,12 @@ use crate::decision::{Action, Binding, Decision, Family, MessageKind, Protocol};
 use crate::http::{Headers, RequestHead, query_pairs};
 use crate::json::{self, Document, Kind, Need, Problem, ScanError, Schema, Scope, Value};
 use crate::jsonrpc;
+use crate::labels;
 use crate::policy::Policy;
 use crate::refusal::{Reason, Refusal};
 use crate::role::Role;
 
-const MEDIA_TYPES: [&str; 2] = ["application/json", "application/a2a+json"];
+pub(super) const MEDIA_TYPES: [&str; 2] = ["application/json", "application/a2a+json"];
 
 /// What the head settled. A JSON-RPC call hears of its faults only once the body has shown the `id` to echo.
 #[derive(Debug)]
@@ -101,17 +102,7 @@ impl Opening {
                 operation.scope(decision.dialect)
             }
         };
-        let mut result = Ok(());
-        document.each(scope, |role, value| {
-            if let Err(refusal) = take_value(policy, role, value, decision)
-                && result.as_ref().err().is_none_or(|earlier: &Refusal| refusal.reason < earlier.reason)
-            {
-                // Keeping the least reason, rather than the first, makes it independent of the order of keys.
-                result = Err(refusal.at(value.offset));
-            }
-        });
-        jsonrpc::read_attributes(policy, document, scope, decision);
-        jsonrpc::check_flaws(document, scope).and(result)
+        read_params(policy, document, scope, decision)
     }
 
     /// Reads a JSON-RPC envelope, and returns the scope in which to judge its parameters.
@@ -128,13 +119,7 @@ impl Opening {
         scanned?;
         let not_a_call = || Refusal::new(Reason::InvalidEnvelope, "the body is a response, not a call").at(0);
         let method = jsonrpc::check_envelope(document, decision)?.ok_or_else(not_a_call)?;
-        let used = match method.unquoted().and_then(Operation::named) {
-            Some((operation, dialect, name)) => {
-                decision.original_method = Some(name.into());
-                Some(describe(operation, dialect, decision))
-            }
-            None => read_unusual_method(policy, method, self.stated_version(), decision),
-        };
+        let used = read_method(policy, method, self.stated_version(), decision);
         if decision.kind == Some(MessageKind::Notification) {
             return Err(Refusal::new(Reason::MissingId, "a call must have an id: A2A has no notifications").at(0));
         }
@@ -196,6 +181,48 @@ impl Opening {
     }
 }
 
+/// Describes the method in the decision. `None` if it is unknown.
+#[inline(always)]
+pub(super) fn read_method<'t>(
+    policy: &Policy,
+    method: Value<'t>,
+    stated: Option<A2aVersion>,
+    decision: &mut Decision<'t>,
+) -> Option<&'static Operation> {
+    let Some((operation, dialect, name)) = method.unquoted().and_then(Operation::named) else {
+        return read_unusual_method(policy, method, stated, decision);
+    };
+    decision.original_method = Some(name.into());
+    Some(describe(operation, dialect, decision))
+}
+
+/// Reads the parameters into the decision, and then judges them.
+#[inline(always)]
+pub(super) fn read_params<'t>(
+    policy: &Policy,
+    document: &Document<'_, 't, Role>,
+    scope: Scope,
+    decision: &mut Decision<'t>,
+) -> Result<(), Refusal> {
+    let mut result = Ok(());
+    document.each(scope, |role, value| {
+        if let Err(refusal) = take_value(policy, role, value, decision)
+            && result.as_ref().err().is_none_or(|earlier: &Refusal| refusal.reason < earlier.reason)
+        {
+            // Keeping the least reason, rather than the first, makes it independent of the order of keys.
+            result = Err(refusal.at(value.offset));
+        }
+    });
+    jsonrpc::read_attributes(policy, document, scope, decision);
+    if let Some(extraction) = &policy.extraction {
+        let copy = extraction.copy(document, decision);
+        labels::set_outputs(policy, decision, copy.clone(), copy);
+    } else if policy.settings.metadata.is_some() {
+        labels::write_metadata(policy, decision, None);
+    }
+    jsonrpc::check_flaws(document, scope).and(result)
+}
+
 #[inline(always)]
 fn describe(operation: &'static Operation, dialect: Dialect, decision: &mut Decision<'_>) -> &'static Operation {
     decision.operation = Some(operation);
@@ -208,7 +235,7 @@ fn describe(operation: &'static Operation, dialect: Dialect, decision: &mut Deci
     operation
 }
 
-/// A method that is written with escapes, or is an extension's, or is unknown.
+/// A method that is written with escapes, or is an alias or an extension's, or is unknown.
 #[cold]
 fn read_unusual_method<'t>(
     policy: &Policy,
@@ -219,6 +246,14 @@ fn read_unusual_method<'t>(
     let name = method.as_str()?;
     decision.original_method = Some(name.clone());
     if let Some((operation, dialect, _)) = Operation::named(name.as_bytes()) {
+        return Some(describe(operation, dialect, decision));
+    }
+    if let Some((operation, ..)) =
+        policy.settings.method_aliases.get(&*name).and_then(|it| Operation::named(it.as_bytes()))
+    {
+        let is_legacy = stated.map_or(name.contains('/'), |stated| stated == A2aVersion::V0_3);
+        // An operation that 0.3 lacks has only its 1.0 parameters.
+        let dialect = if is_legacy && operation.legacy_name.is_some() { Dialect::LegacyRpc } else { Dialect::Current };
         return Some(describe(operation, dialect, decision));
     }
     policy.settings.extra_methods.iter().find(|extra| **extra == name)?;
@@ -248,7 +283,7 @@ fn take_value<'t>(policy: &Policy, role: Role, value: Value<'t>, decision: &mut 
         (Role::ListParameter(_), Kind::Number | Kind::Bool) => {
             return take_text(policy, role, String::from_utf8_lossy(value.raw), decision);
         }
-        (Role::Attribute(_), _) => {}
+        (Role::Attribute(_) | Role::Envelope, _) => {}
         (_, Kind::String) => {
             let not_unicode = || Refusal::new(Reason::InvalidParams, "an ID or URL has half a surrogate pair");
             return take_text(policy, role, value.as_str().ok_or_else(not_unicode)?, decision);

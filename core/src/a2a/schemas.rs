@@ -7,10 +7,11 @@ use super::reply::Shape;
 use crate::json::{ANY_SCOPE, Field, Kinds, Need, Path, PathTooLarge, Schema};
 use crate::jsonrpc;
 use crate::role::Role;
+use crate::usage;
 
 #[derive(Debug)]
 pub(crate) struct Schemas {
-    pub(super) rpc_request: Schema<Role>,
+    pub rpc_request: Schema<Role>,
     pub(super) rest_request: Schema<Role>,
     pub(super) rpc_reply: Schema<Role>,
     pub(super) rest_reply: Schema<Role>,
@@ -56,6 +57,10 @@ impl Schemas {
                 rest_reply.add(shape.scope(), &root, fields)?;
             }
         }
+        let holders: [&[&str]; 5] =
+            [&[], &["metadata"], &["task", "metadata"], &["message", "metadata"], &["statusUpdate", "metadata"]];
+        usage::capture(&mut rpc_reply, &root.join("result"), &holders)?;
+        usage::capture(&mut rest_reply, &root, &holders)?;
         Ok(Self { rpc_request, rest_request, rpc_reply, rest_reply })
     }
 }

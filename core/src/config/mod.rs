@@ -2,7 +2,9 @@
 
 mod auth;
 mod error;
+mod filters;
 mod forms;
+mod labels;
 mod mcp;
 mod resource;
 
@@ -12,6 +14,8 @@ use alloc::vec::Vec;
 pub use auth::{ApiKey, Auth, Claims, Credentials, Jwt, Secret};
 pub(crate) use error::Place;
 pub use error::{ConfigError, Segment};
+pub use filters::Lowered;
+pub use labels::{Checks, Label, Metadata, MetadataFormat, MethodMetadata, OtherTraffic, Output, Route, Style};
 pub use mcp::{Condition, ToolRule};
 pub use resource::{A2aVersion, Ownership, Resource, ResourceKind, Retention, Upstream};
 use serde::Deserialize;
@@ -87,6 +91,16 @@ impl Config {
     ///
     /// If a field is unknown or has the wrong type.
     pub fn from_value(document: serde_json::Value) -> Result<Self, ConfigError> {
-        error::read(&Place::ROOT, document)
+        error::read(&Place::ROOT, Self::lower(document)?.document)
+    }
+
+    /// Turns the Envoy or Praxis filter blocks in a document into native settings. [`from_value`](Self::from_value)
+    /// does this itself; it is for a host that wants to add to the result.
+    ///
+    /// # Errors
+    ///
+    /// If a block has a field that is unknown or out of range, or a file has several blocks that differ.
+    pub fn lower(document: serde_json::Value) -> Result<Lowered, ConfigError> {
+        filters::lower(document)
     }
 }

@@ -10,6 +10,7 @@ use serde_json::Value;
 
 use super::auth::Secret;
 use super::forms::{WordOrMapping, one_or_list, word_or_mapping};
+use super::labels::{Checks, Label, Metadata, OtherTraffic, Route, Style};
 use super::mcp::ToolRule;
 
 /// One agent or MCP server, on any number of replicas.
@@ -42,6 +43,28 @@ pub struct Resource {
     pub extra_methods: Vec<String>,
     /// Values to read from each JSON-RPC request: a name, and a path such as `params.metadata.tier`.
     pub attributes: BTreeMap<String, String>,
+    /// The attributes, or keys of the metadata, that the log shows.
+    pub log_attributes: Vec<String>,
+    /// More names for A2A methods, each with the 1.0 name that it stands for.
+    pub method_aliases: BTreeMap<String, String>,
+    /// How much of an A2A call is checked.
+    pub checks: Checks,
+    /// What becomes of other requests, with `checks: envelope`.
+    pub other_traffic: OtherTraffic,
+    /// Whose way of recognising calls and wording refusals is followed.
+    pub style: Style,
+    /// The headers in which replicas are told about each call.
+    pub promote_headers: BTreeMap<Label, String>,
+    /// What a decision says about each call, for a proxy to pass on.
+    pub metadata: Option<Metadata>,
+    /// Which upstreams take which new work.
+    pub routes: Vec<Route>,
+    /// Whether follow-ups go to the replica that holds their task or context. With `auth` they always do.
+    pub affinity: bool,
+    /// How long the route of a finished task is kept, when it has no owner. The default is as long as any other.
+    pub terminal_ttl_seconds: Option<u32>,
+    /// How much of a reply or event is gathered before it starts to be passed on, where it need not be held whole.
+    pub hold_response_bytes: usize,
     /// Who may use a task or context, when `auth` is set.
     pub ownership: Ownership,
     /// How long owners are kept.
@@ -105,6 +128,17 @@ impl Default for Resource {
             a2a_versions: [A2aVersion::V0_3, A2aVersion::V1_0].into(),
             extra_methods: Vec::new(),
             attributes: BTreeMap::new(),
+            log_attributes: Vec::new(),
+            method_aliases: BTreeMap::new(),
+            checks: Checks::Params,
+            other_traffic: OtherTraffic::Refuse,
+            style: Style::Protocol,
+            promote_headers: BTreeMap::new(),
+            metadata: None,
+            routes: Vec::new(),
+            affinity: true,
+            terminal_ttl_seconds: None,
+            hold_response_bytes: 64 << 10,
             ownership: Ownership::Caller,
             retention: Retention::default(),
             route_ttl_seconds: NINETY_DAYS,

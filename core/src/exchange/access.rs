@@ -8,13 +8,13 @@ use core::net::IpAddr;
 use bytes::Bytes;
 
 use super::{Exchange, Outcome, Phase, Step};
-use crate::a2a::{Endpoint, Opening, VERSION_HEADER};
+use crate::a2a::{Endpoint, Lenient, Opening, VERSION_HEADER};
 use crate::decision::Binding;
 use crate::http::{HeaderEdit, Headers, RequestHead, header_value};
 use crate::identity::{API_KEY_HEADER, Caller, Identity};
 use crate::protocol;
 use crate::refusal::{Reason, Refusal, unknown_path};
-use crate::url::Url;
+use crate::url::{Url, has_dot_segments};
 
 const OWN_HEADER_PREFIX: &str = "x-agentwicket-";
 const ON_BEHALF_OF: &str = "x-agentwicket-on-behalf-of";
@@ -42,6 +42,18 @@ impl Exchange {
         }
         if self.policy.mcp.is_some() {
             return self.open_mcp(head, suffix, identity);
+        }
+        if self.policy.is_lenient()
+            && let Some(opening) = Lenient::new(&self.policy, head, suffix, &mut self.decision)
+        {
+            if self.check_origin(Headers(head.headers))? && head.method == "OPTIONS" {
+                return Ok(self.answer_preflight("GET, POST".into(), Headers(head.headers)));
+            }
+            self.inbound.suffix = [suffix, head.target.strip_prefix(head.path()).unwrap_or_default()].concat();
+            if has_dot_segments(suffix) {
+                return Err(Refusal::new(Reason::AmbiguousPath, "the path must have no dot segments"));
+            }
+            return self.read_body(Headers(head.headers), protocol::Opening::Lenient(opening));
         }
         if self.needs_card(self.endpoints.locate(suffix).as_ref()) {
             return self.search_card(head, suffix, identity);
@@ -137,6 +149,10 @@ impl Exchange {
             return Ok(true);
         }
         let site = &self.policy.site;
+        // The filters of Envoy and Praxis leave browsers to the backend, which only a gateway on loopback must not do.
+        if self.policy.is_lenient() && site.hosts.is_none() && self.policy.origins.is_empty() {
+            return Ok(false);
+        }
         // The Host vouches for the Origin only where a rebound name would be refused, or would lack credentials.
         let host = headers.one("host")?.filter(|_| site.hosts.is_some() || site.embedded && site.has_auth);
         if site.public_origin.as_deref() == Some(origin)
@@ -223,7 +239,7 @@ impl Exchange {
                 edits.push(HeaderEdit::remove(name.to_ascii_lowercase()));
             }
         }
-        edits.push(HeaderEdit::set("accept-encoding", "identity"));
+        edits.extend(policy.has_affinity().then(|| HeaderEdit::set("accept-encoding", "identity")));
         if policy.site.embedded {
             return;
         }

@@ -11,7 +11,7 @@ use super::{Exchange, Outcome, Phase, Step, ledger_unavailable, misuse};
 use crate::a2a::{self, BackendPage, Lesson, Reading, Shape};
 use crate::decision::{Action, Binding};
 use crate::http::HeaderEdit;
-use crate::ledger::{Answer, Key, Kind, Operation};
+use crate::ledger::{Answer, Entry, Key, Kind, Lifetime, Operation};
 use crate::refusal::{Reason, Refusal, code};
 
 pub(super) enum Verdict {
@@ -39,6 +39,10 @@ impl Known {
 impl Exchange {
     pub(super) fn edits_reply(&self) -> bool {
         self.shape() == Shape::Card || self.filters_backend_page()
+    }
+
+    pub(super) fn reads_reply(&self) -> bool {
+        !self.policy.is_lenient() && self.policy.has_affinity() || self.shape() != Shape::Nothing
     }
 
     pub(super) fn must_hold(&self) -> bool {
@@ -77,6 +81,12 @@ impl Exchange {
                 let context = self.decision.context_id().map(Into::into);
                 self.learn(&mut known, &Lesson { task: None, context }, &mut operations);
             }
+        }
+        if let Some(text) = reading.usage {
+            self.tally.usage = crate::usage::read(text);
+        }
+        if shape == Shape::Event && state.is_some_and(a2a::is_terminal) {
+            operations.extend(self.retire(&known));
         }
         drop(reading);
         self.known = known;
@@ -143,7 +153,12 @@ impl Exchange {
     fn shape(&self) -> Shape {
         let without_operation =
             if self.decision.binding == Some(Binding::Discovery) { Shape::Card } else { Shape::Nothing };
-        self.decision.operation.map_or(without_operation, |operation| operation.reply)
+        match self.decision.operation.map_or(without_operation, |operation| operation.reply) {
+            // Behind such a filter the card's address is not ours to guess.
+            Shape::Card if self.policy.is_lenient() && self.policy.site.public_url.is_none() => Shape::Nothing,
+            shape if shape != Shape::Card && !self.policy.has_affinity() => Shape::Nothing,
+            shape => shape,
+        }
     }
 
     fn learn(&self, known: &mut Known, lesson: &Lesson<'_>, operations: &mut Vec<Operation>) {
@@ -170,6 +185,17 @@ impl Exchange {
             operations.push(Operation::Record(entry(Kind::Task, task, known.context.as_deref())));
             known.is_linked = known.context.is_some();
         }
+    }
+
+    /// Shortens the life of a finished task's route. An owner's record is never cut short.
+    fn retire(&self, known: &Known) -> Option<Operation> {
+        let seconds = self.policy.settings.terminal_ttl_seconds.filter(|_| !self.policy.site.has_auth)?;
+        let entry = self.entry(Kind::Task, known.task.as_deref()?, self.route.replica.as_ref()?.name.clone(), None);
+        Some(if seconds == 0 {
+            Operation::Forget(entry.key)
+        } else {
+            Operation::Record(Entry { lifetime: Lifetime::Fixed(seconds), ..entry })
+        })
     }
 
     fn rewrite_card(&mut self, card: Range<usize>) -> Result<(), Refusal> {

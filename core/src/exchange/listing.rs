@@ -15,8 +15,11 @@ use crate::refusal::{Reason, Refusal};
 impl Exchange {
     /// With owners, a backend's listing would show other callers' tasks. Without, it would show one replica's.
     pub(super) fn lists_from_ledger(&self) -> bool {
-        let spans_replicas =
-            !self.policy.site.has_auth && self.replicas.len() > 1 && self.decision.context_id.is_none();
+        let spans_replicas = !self.policy.site.has_auth
+            && self.policy.has_affinity()
+            && !self.policy.is_lenient()
+            && self.replicas.len() > 1
+            && self.decision.context_id.is_none();
         self.decision.action == Action::List && self.can_fetch && (self.policy.is_guarded() || spans_replicas)
     }
 

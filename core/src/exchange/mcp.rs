@@ -170,6 +170,9 @@ impl Exchange {
             return Err(invalid("the server sent something other than one JSON-RPC message for this request"));
         }
 
+        if let Some(text) = message.usage {
+            self.tally.usage = crate::usage::read(text);
+        }
         let replica = self.route.replica.as_ref().ok_or_else(misuse)?.name.clone();
         let mut operations = Vec::new();
         operations.extend(

@@ -7,6 +7,7 @@
 mod access;
 mod discovery;
 mod inflate;
+mod labels;
 mod learning;
 mod listing;
 mod mcp;

@@ -5,10 +5,13 @@ use alloc::vec::Vec;
 use bytes::Bytes;
 
 use super::{Exchange, Outcome, Phase, ResponseHead, Step};
+use crate::a2a::styled_error;
 use crate::decision::{Action, Decision};
 use crate::http::HeaderEdit;
 use crate::protocol::error_body;
 use crate::refusal::{Reason, Refusal};
+
+const JSON: &str = "application/json";
 
 impl Exchange {
     /// A whole response of the engine's own.
@@ -52,12 +55,15 @@ impl Exchange {
         let reason = refusal.reason;
         let was_turned_away = self.route.replica.is_none() && reason.status() < 500 || reason == Reason::TooManyCalls;
         self.tally.outcome = Some(if was_turned_away { Outcome::Refused } else { Outcome::Failed });
-        let (status, body) = error_body(&self.decision, &refusal);
+        let (status, media_type, body) = styled_error(&self.policy, &self.decision, &refusal).unwrap_or_else(|| {
+            let (status, body) = error_body(&self.decision, &refusal);
+            (status, JSON, body)
+        });
         self.decision.refusal = Some(refusal);
         if self.has_responded() {
             return self.fail_stream(reason, &body);
         }
-        self.inbound.response_headers.extend(refusal_headers(reason));
+        self.inbound.response_headers.extend(refusal_headers(reason, media_type));
         self.reply(status, body.into())
     }
 
@@ -98,17 +104,17 @@ impl Step {
     pub fn engine_failed() -> Self {
         let refusal = Refusal::new(Reason::EngineFailed, "the engine failed; the request may have been delivered");
         let (status, body) = error_body(&Decision::default(), &refusal);
-        let head = ResponseHead { status, relayed: false, headers: refusal_headers(refusal.reason).collect() };
+        let head = ResponseHead { status, relayed: false, headers: refusal_headers(refusal.reason, JSON).collect() };
         Self::Reply { head, body: body.into() }
     }
 }
 
-fn refusal_headers(reason: Reason) -> impl Iterator<Item = HeaderEdit> {
+fn refusal_headers(reason: Reason, media_type: &'static str) -> impl Iterator<Item = HeaderEdit> {
     let retry_after = match reason.status() {
         429 => Some(("retry-after", "60")),
         503 => Some(("retry-after", "1")),
         _ => None,
     };
-    let always = [("content-type", "application/json"), ("x-agentwicket-reason", reason.as_str())];
+    let always = [("content-type", media_type), ("x-agentwicket-reason", reason.as_str())];
     always.into_iter().chain(retry_after).map(|(name, value)| HeaderEdit::set(name, value))
 }

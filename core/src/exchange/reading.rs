@@ -1,6 +1,7 @@
 //! Scans the request's body as it arrives, and judges it.
 
 use super::{Exchange, Phase, Step, misuse};
+use crate::config::OtherTraffic;
 use crate::http::Headers;
 use crate::json::{Problem, ScanError};
 use crate::protocol::Opening;
@@ -11,6 +12,10 @@ const MIN_UPLOAD_MS: u64 = 30_000;
 
 impl Exchange {
     pub(super) fn read_body(&mut self, headers: Headers<'_>, opening: Opening) -> Result<Step, Refusal> {
+        if opening.skips_body() {
+            self.phase = Phase::Reading(opening);
+            return self.on_request_end();
+        }
         let limit = self.policy.settings.max_request_bytes;
         let length = headers.one("content-length")?.and_then(|length| length.parse::<u64>().ok());
         if length.is_some_and(|length| length > limit as u64) {
@@ -26,7 +31,10 @@ impl Exchange {
         let within_limit = chunk.get(..limit.saturating_sub(self.tally.request_bytes)).unwrap_or(chunk);
         self.tally.request_bytes = self.tally.request_bytes.saturating_add(within_limit.len());
         let scanned = self.scanner.feed(opening.schema(&self.policy), within_limit);
-        if scanned.is_err() {
+        // A body that may be forwarded in spite of its fault must still be read to its end.
+        if scanned.is_err()
+            && !(self.policy.is_lenient() && self.policy.settings.other_traffic == OtherTraffic::Forward)
+        {
             return self.judge_body(scanned);
         }
         if within_limit.len() < chunk.len() {

@@ -20,7 +20,6 @@ use crate::protocol::reply_schema;
 use crate::refusal::{Reason, Refusal};
 use crate::sse::{Piece, Splitter};
 
-const FLOW_BYTES: usize = 64 << 10;
 /// An agent's own output is not held to the limits on requests.
 const REPLY_LIMITS: Limits = Limits::new(100_000, 16 << 20);
 const KEEP_ALIVE: &[u8] = b": keep-alive\n\n";
@@ -114,7 +113,7 @@ impl Exchange {
         let sent_own_credential =
             !self.policy.forwards_credentials() || self.policy.settings.upstream_bearer_token.is_some();
         match status {
-            _ if self.policy.site.embedded => {}
+            _ if self.policy.site.embedded || self.policy.is_lenient() => {}
             300..=399 if status != 304 => {
                 let message = "the replica answered with a redirect, which is not followed; check its URL and rpc_path";
                 return Err(Refusal::new(Reason::UpstreamRedirect, message));
@@ -146,6 +145,10 @@ impl Exchange {
             self.note_upstream_error(None);
             return Ok(());
         }
+        let is_stream = headers.is_content_type("text/event-stream") && !self.edits_reply();
+        if !is_stream && !self.reads_reply() {
+            return Ok(());
+        }
         if self.expects_no_body() {
             self.relay.framing = Framing::Discarded;
             self.relay.headers.extend(["content-type", "content-encoding"].map(HeaderEdit::remove));
@@ -163,7 +166,7 @@ impl Exchange {
             self.relay.headers.extend(["content-encoding", "content-length"].map(HeaderEdit::remove));
         }
         self.scanner = Scanner::new(&REPLY_LIMITS);
-        if !headers.is_content_type("text/event-stream") || self.edits_reply() {
+        if !is_stream {
             self.relay.framing = Framing::Json;
             return Ok(());
         }
@@ -352,7 +355,8 @@ impl Exchange {
         }
         if !is_whole {
             let is_mislabelled_stream = unit.is_broken && is_json;
-            unit.is_flowing |= !must_hold && (unit.bytes > FLOW_BYTES || is_mislabelled_stream);
+            unit.is_flowing |=
+                !must_hold && (unit.bytes > self.policy.settings.hold_response_bytes || is_mislabelled_stream);
             if !unit.is_flowing {
                 return Ok(None);
             }

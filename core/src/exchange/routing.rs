@@ -27,6 +27,8 @@ pub(super) struct Route {
     /// Whether a replica that does not know the task is a reason to try the next.
     pub searching: bool,
     tried: Vec<Arc<str>>,
+    /// The entry of `routes` that the request fits.
+    group: Option<usize>,
     /// Ranks the replicas for this request.
     spread: u64,
     /// The replica that a new context was claimed for.
@@ -62,14 +64,17 @@ impl Exchange {
     }
 
     pub(super) fn on_admitted(&mut self) -> Result<Step, Refusal> {
-        self.route.spread = self.spread();
+        (self.route.spread, self.route.group) = (self.spread(), self.policy.routes.choose(&self.decision));
         let (decision, action) = (&self.decision, self.decision.action);
         let lookup = |kind, id: &str| Operation::Lookup(Key { kind, id: id.into() });
         let mut operations = Vec::new();
         let mut purposes = smallvec::SmallVec::new();
+        let has_affinity = self.policy.has_affinity();
         let mut ask = |purpose, operation| {
-            purposes.push(purpose);
-            operations.push(operation);
+            if has_affinity || purpose == Purpose::Limit {
+                purposes.push(purpose);
+                operations.push(operation);
+            }
         };
         let is_metered = decision.binding != Some(Binding::Discovery) && !self.is_awaited_answer();
         if let Some(limit) = self.policy.settings.quota_requests_per_minute.filter(|_| is_metered) {
@@ -153,7 +158,8 @@ impl Exchange {
         }
         self.tally.affinity = Some(if holder.is_some() { Affinity::Hit } else { affinity });
         self.route.pinned = holder.as_ref().is_some_and(|(purpose, _)| *purpose != Purpose::OtherTask);
-        self.route.searching = holder.is_none() && self.decision.action == Action::Read && self.can_fetch;
+        self.route.searching =
+            holder.is_none() && self.decision.action == Action::Read && self.can_fetch && self.policy.has_affinity();
         match holder {
             Some((_, replica)) if !replica.healthy => Err(owner_down()),
             Some((_, replica)) => Ok(self.forward(replica)),
@@ -242,10 +248,14 @@ impl Exchange {
     /// Rendezvous hashing: every gateway ranks the replicas alike, and one that leaves moves only its own share.
     /// An unhealthy replica is tried only when no healthy one is left, as it may be back.
     pub(super) fn best_replica(&self) -> Option<&Arc<Replica>> {
-        if let ([only], []) = (&*self.replicas, &*self.route.tried) {
+        if let ([only], [], None) = (&*self.replicas, &*self.route.tried, self.route.group) {
             return Some(only);
         }
-        let untried = self.replicas.iter().filter(|replica| !self.route.tried.contains(&replica.name));
+        let is_eligible = |name: &str| self.route.searching || self.policy.routes.leads_to(self.route.group, name);
+        let untried = self
+            .replicas
+            .iter()
+            .filter(|replica| !self.route.tried.contains(&replica.name) && is_eligible(&replica.name));
         untried.max_by_key(|replica| {
             let rank = SipHasher13::new_with_keys(self.route.spread, 0).hash(replica.name.as_bytes());
             (replica.healthy, !replica.standby, rank)
@@ -307,6 +317,8 @@ impl Exchange {
         if let Some(claimed_for) = &self.route.claimed_for {
             self.known.context = self.decision.context_id().filter(|_| *claimed_for == replica.name).map(String::from);
         }
+        self.tally.replica = Some(replica.name.clone());
+        self.promote();
         let forward = if self.decision.binding == Some(Binding::Discovery) {
             let place = self.endpoints.card.unwrap_or(CardPlace::UnderUpstream);
             self.own_request(&replica, "GET", place.target(&replica), Vec::new())
@@ -319,7 +331,6 @@ impl Exchange {
             self.client_request(&replica)
         };
         self.route.deadline_ms = self.now_ms.saturating_add(forward.timeout_ms);
-        self.tally.replica = Some(replica.name.clone());
         self.route.replica = Some(replica);
         self.phase = Phase::Forwarding;
         Step::Forward(forward)

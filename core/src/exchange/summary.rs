@@ -2,6 +2,7 @@
 
 use alloc::string::String;
 use alloc::sync::Arc;
+use alloc::vec::Vec;
 
 use serde::Serialize;
 
@@ -43,7 +44,7 @@ crate::named_enum! {
 }
 
 /// The record of one exchange. It is the same for the same call in every version and binding.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, serde::Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, serde::Deserialize)]
 pub struct Summary {
     /// The resource that the request was for.
     pub resource: Option<String>,
@@ -93,6 +94,10 @@ pub struct Summary {
     pub first_event_ms: Option<u64>,
     /// How long the exchange took.
     pub duration_ms: u64,
+    /// The counts in the last `usage` object that the upstream reported.
+    pub usage: Vec<(String, f64)>,
+    /// The values that `log_attributes` names, as JSON text.
+    pub attributes: Vec<(String, String)>,
 }
 
 /// The parts of a [`Summary`] that are counted along the way.
@@ -105,6 +110,7 @@ pub(super) struct Tally {
     pub error_code: Option<i32>,
     pub task_state: Option<&'static str>,
     pub replica: Option<Arc<str>>,
+    pub usage: Vec<(String, f64)>,
     pub request_bytes: usize,
     pub response_bytes: u64,
     pub events: u64,
@@ -140,6 +146,8 @@ impl super::Exchange {
             response_bytes: tally.response_bytes,
             events: tally.events,
             first_event_ms: tally.first_event_ms,
+            usage: tally.usage.clone(),
+            attributes: self.logged_attributes(),
             duration_ms: self.now_ms.saturating_sub(self.started_ms),
         }
     }

@@ -4,6 +4,8 @@ use alloc::string::String;
 use alloc::vec::Vec;
 use core::str::FromStr;
 
+use crate::config::{ConfigError, Place};
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Path(pub(super) Vec<Segment>);
 
@@ -32,9 +34,19 @@ impl Path {
         self.0.strip_prefix(&*prefix.0).map(|rest| Self(rest.into()))
     }
 
-    /// Whether the path can match more than one value.
-    pub fn repeats(&self) -> bool {
-        self.0.contains(&Segment::EveryItem)
+    /// Parses a path from the config, which must lead to one value.
+    pub fn parse_one(place: &Place, text: &str) -> Result<Self, ConfigError> {
+        let path: Self = text.parse().map_err(|error| place.error(error))?;
+        place.require(
+            !path.0.is_empty() && !path.0.contains(&Segment::EveryItem),
+            "name one value; an array is read whole",
+        )?;
+        Ok(path)
+    }
+
+    /// Parses the list of such paths under `key`.
+    pub fn parse_each(place: &Place, key: &str, texts: &[String]) -> Result<Vec<Self>, ConfigError> {
+        place.each(key, texts, |place, text| Self::parse_one(place, text))
     }
 }
 

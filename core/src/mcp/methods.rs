@@ -119,7 +119,7 @@ const COMMON: Fields = &[
 ];
 
 impl Method {
-    pub(super) fn named(name: &str) -> Option<(&'static Self, Scope)> {
+    pub fn named(name: &str) -> Option<(&'static Self, Scope)> {
         METHODS.iter().zip(0..).find(|(method, _)| method.name == name).map(|(method, index)| (method, 1 << index))
     }
 

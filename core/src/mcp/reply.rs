@@ -9,6 +9,7 @@ use super::methods::Revision;
 use crate::json::{ANY_SCOPE, Document, Field, Kind, Path, PathTooLarge, Schema, Value};
 use crate::ledger::MAX_ID_BYTES;
 use crate::role::Role;
+use crate::usage;
 
 const fn names(name: &'static str) -> Field<Role> {
     Field::any(name).mark(Role::Names)
@@ -70,6 +71,7 @@ const MESSAGE: &[Field<Role>] = &[
 pub(super) fn schema() -> Result<Schema<Role>, PathTooLarge> {
     let mut schema = Schema::new();
     schema.add(ANY_SCOPE, &Path::default(), MESSAGE)?;
+    usage::capture(&mut schema, &Path::default().join("result"), &[&[], &["_meta"]])?;
     Ok(schema)
 }
 
@@ -80,6 +82,7 @@ pub(crate) struct Message<'t> {
     id: Option<&'t [u8]>,
     is_call: bool,
     is_result: bool,
+    pub usage: Option<&'t [u8]>,
     pub is_error: bool,
     pub error_code: Option<i32>,
     /// Whether it has anything for the filter to look at.
@@ -106,6 +109,7 @@ impl<'t> Message<'t> {
             Role::Result => message.is_result = true,
             Role::Error => message.is_error = true,
             Role::ErrorCode => message.error_code = serde_json::from_slice(value.raw).ok(),
+            Role::Usage => message.usage = Some(value.raw),
             Role::Names => message.has_names = true,
             Role::Revision => message.revision = Some(value.as_str().and_then(|text| Revision::parse(&text))),
             Role::ResultType => is_task_handle = value.as_str().as_deref() == Some("task"),

@@ -31,6 +31,9 @@ pub struct Flags {
 impl Flags {
     pub fn apply(&self, file: Option<&Path>) -> anyhow::Result<Settings> {
         let mut settings = file.map_or_else(|| Ok(Settings::from_value(json!({}))), Settings::load)?;
+        for section in settings.lower()? {
+            eprintln!("left out of the config: {}", section.escape_debug());
+        }
         // Whatever is wrong with the file itself is reported as that.
         settings.config()?;
         let document = settings.document.as_object_mut().context("the config must be a mapping of settings")?;

@@ -98,6 +98,7 @@ impl Client {
         let body = match (forward.body, &mut self.kept) {
             (Some(body), _) => body.into(),
             (None, Some(kept)) => kept.body(),
+            (None, None) if self.body.as_ref().is_some_and(Body::is_end_stream) => Bytes::new().into(),
             (None, None) => Outgoing::Relayed(self.body.take()?),
         };
         let mut request = Request::new(body);

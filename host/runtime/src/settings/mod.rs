@@ -60,6 +60,18 @@ impl Settings {
         Ok(settings)
     }
 
+    /// Turns Envoy's and Praxis's filter blocks into native settings, so that flags can add to them. Returns the parts
+    /// of the file that are passed over.
+    ///
+    /// # Errors
+    ///
+    /// If a block has a field that is unknown or out of range.
+    pub fn lower(&mut self) -> Result<Vec<String>, SettingsError> {
+        let lowered = Config::lower(self.document.clone()).map_err(|cause| self.explain(cause))?;
+        self.document = lowered.document;
+        Ok(lowered.left_out)
+    }
+
     /// The document as typed settings.
     ///
     /// # Errors

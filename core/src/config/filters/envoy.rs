@@ -1,0 +1,122 @@
+//! `envoy.extensions.filters.http.a2a.v3.A2a`, in the JSON form of its protobuf.
+
+use alloc::collections::BTreeMap;
+use alloc::format;
+use alloc::string::String;
+use alloc::vec::Vec;
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::config::error::{ConfigError, Place, read};
+use crate::config::labels::MethodMetadata;
+use crate::json::Path;
+
+const TYPE: &str = "envoy.extensions.filters.http.a2a.v3.A2a";
+const NAME: &str = "envoy.filters.http.a2a";
+const MAX_BODY_BYTES: u64 = 10 << 20;
+const FIELDS: [&str; 4] = ["trafficmode", "maxrequestbodysize", "storagemode", "parserconfig"];
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a mapping of the a2a filter's settings")]
+struct Filter {
+    #[serde(rename = "@type")]
+    _type: Option<String>,
+    #[serde(alias = "trafficMode")]
+    traffic_mode: Value,
+    #[serde(alias = "maxRequestBodySize")]
+    max_request_body_size: Value,
+    #[serde(alias = "storageMode")]
+    storage_mode: Value,
+    #[serde(alias = "parserConfig")]
+    parser_config: Option<Parser>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a mapping of the parser's settings")]
+struct Parser {
+    #[serde(alias = "methodConfigs")]
+    method_configs: BTreeMap<String, MethodMetadata>,
+    #[serde(alias = "alwaysExtractAttributes")]
+    always_extract_attributes: Vec<String>,
+    #[serde(alias = "groupMetadataKey")]
+    group_metadata_key: String,
+}
+
+/// Lowers `value` if it is a `typed_config` of this filter, or an entry of `http_filters` that has one.
+pub(super) fn lower(place: &Place, value: &Value) -> Option<Result<Value, ConfigError>> {
+    let is_ours = |config: &Value| {
+        config.get("@type").and_then(Value::as_str).is_some_and(|it| it.rsplit('/').next() == Some(TYPE))
+    };
+    let name = value.get("name").and_then(Value::as_str);
+    let nested = ["typed_config", "typedConfig"].into_iter().find_map(|key| Some((key, value.get(key)?)));
+    match nested {
+        _ if is_ours(value) => Some(settings(place, value, NAME)),
+        Some((key, config)) if is_ours(config) || is_untyped(config) => {
+            Some(settings(&place.key(key), config, name.unwrap_or(NAME)))
+        }
+        None if name == Some(NAME) => Some(settings(place, &json!({}), NAME)),
+        _ => None,
+    }
+}
+
+/// Lowers the filter's fields when they stand alone, with no `@type`.
+pub(super) fn lower_untyped(place: &Place, value: &Value) -> Option<Result<Value, ConfigError>> {
+    is_untyped(value).then(|| settings(place, value, NAME))
+}
+
+fn is_untyped(config: &Value) -> bool {
+    let is_field = |key: &String| FIELDS.contains(&&*crate::json::folded(key));
+    config.as_object().is_some_and(|config| !config.contains_key("@type") && config.keys().any(is_field))
+}
+
+fn settings(place: &Place, config: &Value, namespace: &str) -> Result<Value, ConfigError> {
+    let filter: Filter = read(place, config.clone())?;
+    let other_traffic =
+        choose(&place.key("traffic_mode"), &filter.traffic_mode, [("PASS_THROUGH", "forward"), ("REJECT", "refuse")])?;
+    let storage: [(_, &[&str]); 4] = [
+        ("NONE", &[]),
+        ("DYNAMIC_METADATA", &["metadata"]),
+        ("FILTER_STATE", &["filter_state"]),
+        ("DYNAMIC_METADATA_AND_FILTER_STATE", &["metadata", "filter_state"]),
+    ];
+    let outputs = choose(&place.key("storage_mode"), &filter.storage_mode, storage)?;
+    let size = filter.max_request_body_size.get("value").unwrap_or(&filter.max_request_body_size);
+    let size = if size.is_null() { Some(8192) } else { size.as_u64().or_else(|| size.as_str()?.parse().ok()) };
+    let size = size.filter(|&size| size <= MAX_BODY_BYTES);
+    let size =
+        size.ok_or_else(|| place.key("max_request_body_size").error("must be from 0, for no limit, to 10485760"))?;
+
+    let (parser, place) = (filter.parser_config.unwrap_or_default(), place.key("parser_config"));
+    Path::parse_each(&place, "always_extract_attributes", &parser.always_extract_attributes)?;
+    for (method, config) in &parser.method_configs {
+        Path::parse_each(&place.key("method_configs").key(method), "paths", &config.paths)?;
+    }
+    Ok(json!({
+        "style": "envoy",
+        "checks": "envelope",
+        "other_traffic": other_traffic,
+        "affinity": false,
+        "max_request_bytes": if size == 0 { u32::MAX.into() } else { size },
+        "max_depth": 100,
+        "metadata": {
+            "format": "envoy",
+            "outputs": outputs,
+            "namespace": namespace,
+            "always": parser.always_extract_attributes,
+            "group_key": Some(parser.group_metadata_key).filter(|key| !key.is_empty()),
+            "methods": parser.method_configs,
+        },
+    }))
+}
+
+/// A protobuf enum is written by name or by number, and its first value is the default.
+fn choose<T: Copy, const N: usize>(place: &Place, given: &Value, options: [(&str, T); N]) -> Result<T, ConfigError> {
+    let index = match given {
+        Value::Null => Some(0),
+        Value::String(name) => options.iter().position(|(known, _)| known.eq_ignore_ascii_case(name)),
+        number => number.as_u64().and_then(|number| usize::try_from(number).ok()),
+    };
+    let chosen = index.and_then(|index| options.get(index)).map(|(_, meaning)| *meaning);
+    chosen.ok_or_else(|| place.error(format!("expected one of {}", options.map(|(name, _)| name).join(", "))))
+}
