@@ -196,6 +196,7 @@ one_way! {
         streaming: decision.streaming(),
         version: decision.version().cross()?,
         request_id: decision.request_id().cross()?,
+        name: decision.name().cross()?,
         task_id: decision.task_id().cross()?,
         context_id: decision.context_id().cross()?,
         attributes: decision.attributes().map(|(name, value)| (name.into(), value.into())).collect(),

@@ -44,6 +44,8 @@ pub(crate) enum Role {
     Answer,
     Answers,
     PageToken,
+    /// What a stateless call carries from one round trip to the next.
+    RequestState,
     ResultType,
     /// Something with names or URIs in it that may have to be hidden.
     Names,

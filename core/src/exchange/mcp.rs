@@ -6,8 +6,10 @@ use alloc::format;
 use alloc::string::{String, ToString};
 use alloc::sync::Arc;
 use alloc::vec::Vec;
+use core::hash::Hash;
 
 use serde_json::json;
+use siphasher::sip128::{Hasher128, SipHasher24};
 
 use super::learning::Verdict;
 use super::routing::ledger_full;
@@ -45,7 +47,7 @@ impl Exchange {
     ) -> Result<Step, Refusal> {
         let headers = Headers(head.headers);
         if suffix == METADATA_PATH && self.policy.site.takes_tokens {
-            return Ok(self.describe_resource(head));
+            return self.describe_resource(head);
         }
         if !matches!(suffix, "" | "/") {
             return self.no_endpoint();
@@ -53,6 +55,10 @@ impl Exchange {
         mcp::Opening::for_body_alone(&mut self.decision);
         if self.check_origin(headers)? && head.method == "OPTIONS" {
             return Ok(self.answer_preflight(HTTP_METHODS.into(), headers));
+        }
+        if !self.policy.site.embedded {
+            // The SDKs' servers refuse every origin but their own, and `allowed_origins` has had its say.
+            self.inbound.upstream_headers.push(HeaderEdit::remove("origin"));
         }
         if self.policy.site.has_auth {
             self.authorize(headers, identity)?;
@@ -79,6 +85,8 @@ impl Exchange {
             if !scopes.is_empty() {
                 // A client asks for exactly the scopes in the challenge, and would lose the others.
                 scopes.extend(self.policy.settings.required_scopes.iter().cloned());
+                scopes.sort_unstable();
+                scopes.dedup();
                 self.require_scopes(&scopes)?;
             }
         }
@@ -119,6 +127,14 @@ impl Exchange {
         Ok(())
     }
 
+    /// The ledger's ID for a `requestState`. A server may seal its state with a key that no other replica has, and
+    /// behind a shared credential it cannot tie the state to a caller. Two callers may well be given the same text.
+    pub(super) fn state_digest(&self, state: &str) -> String {
+        let mut hasher = SipHasher24::new();
+        (self.caller.as_ref().map_or("", |caller| caller.owner().as_str()), state).hash(&mut hasher);
+        format!("state-{:032x}", hasher.finish128().as_u128())
+    }
+
     pub(super) fn opens_session(&self) -> bool {
         self.decision.mcp_method.is_some_and(Method::opens_session)
     }
@@ -147,6 +163,10 @@ impl Exchange {
         }
         let value = self.session.id.clone().filter(|_| given.is_some()).map(Into::into);
         self.relay.headers.push(HeaderEdit { name: SESSION_HEADER.into(), value });
+        if self.caller.is_some() && !self.policy.site.embedded && !self.policy.forwards_credentials() {
+            // The server's challenge is to the gateway's credential, and would send the client to the wrong login.
+            self.relay.headers.push(HeaderEdit::remove("www-authenticate"));
+        }
         if succeeded && self.decision.action == Action::Close {
             operations.extend(self.session.id.clone().map(|id| Operation::Forget(Key { kind: Kind::Session, id })));
         }
@@ -181,6 +201,10 @@ impl Exchange {
                 .as_ref()
                 .map(|task| Operation::Record(self.entry(Kind::Task, task, replica.clone(), None))),
         );
+        if let Some(state) = &message.request_state {
+            let digest = self.state_digest(state);
+            operations.push(Operation::Record(self.entry(Kind::Cursor, &digest, replica.clone(), None)));
+        }
         let listed = message.listed_tasks.filter(|_| self.caller.is_some());
         let listed: Option<Vec<String>> = listed.map(|tasks| tasks.into_iter().map(String::from).collect());
         if let Some(tasks) = &listed {
@@ -254,11 +278,15 @@ impl Exchange {
     }
 
     /// RFC 9728. It is public, so any page may read it.
-    fn describe_resource(&mut self, head: &RequestHead<'_>) -> Step {
+    fn describe_resource(&mut self, head: &RequestHead<'_>) -> Result<Step, Refusal> {
         (self.decision.protocol, self.decision.binding) = (Some(crate::Protocol::Mcp), Some(Binding::Discovery));
         self.inbound.response_headers.push(HeaderEdit::set("access-control-allow-origin", "*"));
         if head.method == "OPTIONS" {
-            return self.answer_preflight("GET".into(), Headers(head.headers));
+            return Ok(self.answer_preflight("GET".into(), Headers(head.headers)));
+        }
+        if !matches!(head.method, "GET" | "HEAD") {
+            self.inbound.response_headers.push(HeaderEdit::set("allow", "GET"));
+            return Err(Refusal::new(Reason::MethodNotAllowed, "this path takes GET"));
         }
         let mut metadata = json!({
             "resource": self.site_url().unwrap_or_default() + &self.policy.prefix,
@@ -270,7 +298,7 @@ impl Exchange {
             metadata.insert("scopes_supported".into(), json!(scopes));
         }
         self.inbound.response_headers.push(HeaderEdit::set("content-type", "application/json"));
-        self.reply(200, metadata.to_string().into())
+        Ok(self.reply(200, metadata.to_string().into()))
     }
 
     fn is_stateless(&self) -> bool {

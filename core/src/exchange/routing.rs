@@ -45,6 +45,7 @@ pub(super) struct Route {
 enum Purpose {
     Session,
     Cursor,
+    RequestState,
     Task,
     Context,
     OtherTask,
@@ -99,6 +100,9 @@ impl Exchange {
             (decision.rare(), self.filters_backend_page() || self.policy.mcp.is_some() && self.caller.is_some());
         if let Some(token) = rare.list.page_token().or(rare.page_token.as_deref()).filter(|_| has_stand_ins) {
             ask(Purpose::Cursor, lookup(Kind::Cursor, token));
+        }
+        if let Some(state) = &rare.request_state {
+            ask(Purpose::RequestState, lookup(Kind::Cursor, &self.state_digest(state)));
         }
         self.route.purposes = purposes;
         if operations.is_empty() {
@@ -291,6 +295,9 @@ impl Exchange {
             (Purpose::Session, Answer::Missing | Answer::Foreign { .. }) => return Err(session_not_found()),
             (Purpose::Cursor, Answer::Missing | Answer::Foreign { .. }) => {
                 Refusal::new(Reason::InvalidParams, "the page token is unknown or has expired; start again without it")
+            }
+            (Purpose::RequestState, Answer::Missing | Answer::Foreign { .. }) => {
+                Refusal::new(Reason::InvalidParams, "requestState is unknown or has expired; call again without it")
             }
             (Purpose::Task | Purpose::OtherTask, Answer::Missing | Answer::Foreign { .. }) => Refusal::task_not_found(),
             (Purpose::Context, Answer::Foreign { .. }) if self.decision.action == Action::Send => Refusal::new(

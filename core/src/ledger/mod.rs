@@ -88,7 +88,7 @@ crate::named_enum! {
         Context = "context",
         /// An MCP session. Its `data` is the protocol version and the upstream's own session ID.
         Session = "session",
-        /// A page token that stands in for an upstream's, which is its `data`.
+        /// A page token that stands in for an upstream's, which is its `data`; or the digest of an MCP `requestState`.
         Cursor = "cursor",
     }
 }

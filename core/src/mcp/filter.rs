@@ -32,10 +32,11 @@ impl Filter<'_> {
 
     /// Whether a client's answer to the server names something hidden.
     pub(super) fn refuses_answer(&self, result: &RawValue) -> bool {
-        Edit::members(
-            result,
-            |key, content| if key == "content" { self.blocks(content, &mut Vec::new()) } else { Edit::Keep },
-        ) != Edit::Keep
+        let edit = Edit::members(result, |key, content| match key.eq_ignore_ascii_case("content") {
+            true if !is_form(content) => self.blocks(content, &mut Vec::new()),
+            _ => Edit::Keep,
+        });
+        edit != Edit::Keep
     }
 
     /// Also serves for the entries of `inputRequests`, which are calls with no envelope.
@@ -140,20 +141,19 @@ impl Filter<'_> {
     fn blocks(&self, content: &RawValue, hidden_uses: &mut Vec<String>) -> Edit {
         let mut edit_block = |block: &RawValue| {
             Edit::object(block, |block| {
-                let has_type =
-                    |wanted: &str| block.get("type").is_some() && !block.all_strings("type", |found| found != wanted);
-                if has_type("tool_use") && !block.all_strings("name", |name| self.allowed.tools.allows(name)) {
+                // Some readers infer a missing `type` from the other members.
+                let is_tool_use = has_type(&block, "tool_use") || values(&block, "input").next().is_some();
+                if is_tool_use && !block.all_strings("name", |name| self.allowed.tools.allows(name)) {
                     hidden_uses.extend(block.string("id"));
                     return Edit::Drop;
                 }
                 if !self.shows(&block) || block.string("toolUseId").is_some_and(|id| hidden_uses.contains(&id)) {
                     return Edit::Drop;
                 }
-                block.edit(
-                    |key, inner| {
-                        if key == "content" { keep_items(inner, |inner| self.shows(inner)) } else { Edit::Keep }
-                    },
-                )
+                block.edit(|key, inner| match key.eq_ignore_ascii_case("content") {
+                    true => keep_items(inner, |inner| self.shows(inner)),
+                    false => Edit::Keep,
+                })
             })
         };
         if content.get().starts_with('[') { Edit::items(content, edit_block) } else { edit_block(content) }
@@ -161,11 +161,9 @@ impl Filter<'_> {
 
     /// Whether a content block links to no hidden resource and embeds none.
     fn shows(&self, block: &Members<'_>) -> bool {
-        let mut embedded = block.0.iter().filter(|(key, _)| key == "resource");
-        (block.get("uri").is_none() || self.has_allowed_uri(block))
-            && embedded.all(|(_, resource)| {
-                Edit::object(resource, |it| Edit::keep_if(self.has_allowed_uri(&it))) == Edit::Keep
-            })
+        (values(block, "uri").next().is_none() || self.has_allowed_uri(block))
+            && values(block, "resource")
+                .all(|resource| Edit::object(resource, |it| Edit::keep_if(self.has_allowed_uri(&it))) == Edit::Keep)
     }
 
     fn has_allowed_uri(&self, object: &Members<'_>) -> bool {
@@ -175,6 +173,28 @@ impl Filter<'_> {
     fn uri(&self, uri: &RawValue) -> Edit {
         Edit::keep_if(is_string(uri, |uri| self.allowed.allows_uri(uri)))
     }
+}
+
+/// The values of the members with this name in any letter case, which is how Go reads them.
+fn values<'a>(object: &Members<'a>, name: &str) -> impl Iterator<Item = &'a RawValue> {
+    object.0.iter().filter(move |(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, value)| *value)
+}
+
+fn has_type(block: &Members<'_>, wanted: &str) -> bool {
+    values(block, "type").any(|found| is_string(found, |found| found == wanted))
+}
+
+/// Whether an answer's `content` is what a user filled in, where a field may well be called `uri`. A form is flat.
+fn is_form(content: &RawValue) -> bool {
+    let is_object = |value: &RawValue| value.get().starts_with('{');
+    let has_objects = |value: &RawValue| {
+        serde_json::from_str(value.get()).is_ok_and(|items: Vec<&RawValue>| items.into_iter().any(is_object))
+    };
+    serde_json::from_str(content.get()).is_ok_and(|fields: Members<'_>| {
+        !has_type(&fields, "tool_use")
+            && !has_type(&fields, "resource_link")
+            && !fields.0.iter().any(|&(_, value)| is_object(value) || has_objects(value))
+    })
 }
 
 fn is_string(value: &RawValue, test: impl Fn(&str) -> bool) -> bool {

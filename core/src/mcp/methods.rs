@@ -116,6 +116,7 @@ const COMMON: Fields = &[
         ],
     ),
     Field::new("inputResponses", Kinds::ANY).read(Role::Answers),
+    Field::string("requestState").read(Role::RequestState),
 ];
 
 impl Method {

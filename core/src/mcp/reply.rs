@@ -46,6 +46,7 @@ const RESULT: &[Field<Role>] = &[
         .mark(Role::Item)
         .with(&[Field::any("[]").with(&[Field::string("taskId").read(Role::RelatedTask)])]),
     Field::any("nextCursor").read(Role::PageToken),
+    Field::any("requestState").read(Role::RequestState),
 ];
 const PARAMS: &[Field<Role>] = &[
     Field::any("progressToken"),
@@ -94,6 +95,8 @@ pub(crate) struct Message<'t> {
     /// If it is a list of tasks, their IDs.
     pub listed_tasks: Option<Vec<Cow<'t, str>>>,
     pub next_cursor: Option<Cow<'t, str>>,
+    /// What the client must send back with its next round trip.
+    pub request_state: Option<Cow<'t, str>>,
     is_doubtful: bool,
 }
 
@@ -121,6 +124,7 @@ impl<'t> Message<'t> {
                 message.listed_tasks.get_or_insert_default().extend(id);
             }
             Role::PageToken => message.next_cursor = value.as_str(),
+            Role::RequestState => message.request_state = value.as_str(),
             _ => {}
         });
         message.new_task = message.new_task.or(bare_task.filter(|_| is_task_handle));

@@ -271,6 +271,7 @@ impl<'t> Named<'t> {
             Role::Prompt => self.prompt = Some(text),
             Role::Uri | Role::OtherUri => self.uris.push(text),
             Role::PageToken => decision.rare_mut().page_token = Some(text.into_owned()),
+            Role::RequestState => decision.rare_mut().request_state = Some(text.into_owned()),
             // In a notification the related task may be one that the client runs.
             Role::RelatedTask if decision.kind != Some(MessageKind::Request) => {}
             Role::RelatedTask => return decision.take_id(Role::OtherTask, text),

@@ -83,6 +83,7 @@ pub fn describe(decision: &Decision<'_>) -> Value {
         "streaming": decision.streaming(),
         "version": decision.version(),
         "request_id": decision.request_id(),
+        "name": decision.name(),
         "task_id": decision.task_id(),
         "context_id": decision.context_id(),
         "attributes": decision.attributes().map(|(name, text)| (name.into(), text.into())).collect::<Map<_, _>>(),

@@ -26,6 +26,7 @@ impl Subject for InComponent {
             "streaming": decision.streaming,
             "version": decision.version,
             "request_id": decision.request_id,
+            "name": decision.name,
             "task_id": decision.task_id,
             "context_id": decision.context_id,
             "attributes": decision.attributes.into_iter().map(|(name, text)| (name, text.into())).collect::<Map<_, _>>(),
