@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use agentwicket_core::config::{Auth, Ownership, ResourceKind};
 use agentwicket_core::{Config, Engine};
-use agentwicket_runtime::{Authenticator, Runtime, Settings, SettingsError};
+use agentwicket_runtime::{Authenticator, Runtime, Settings, SettingsError, Store};
 use anyhow::Context;
 use tokio_rustls::TlsAcceptor;
 
@@ -59,6 +59,7 @@ impl Blueprint {
         }
         check_for_serving(&settings, &config, address)?;
         Authenticator::new(&settings)?;
+        Store::check(&settings)?;
         let grace = Duration::try_from_secs_f64(config.shutdown_grace_seconds.unwrap_or(DEFAULT_GRACE_SECONDS));
         Ok(Self {
             acceptor: config.tls.as_ref().map(|files| tls::acceptor(&settings, files)).transpose()?,

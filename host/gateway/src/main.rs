@@ -29,6 +29,8 @@ enum Command {
     Check(commands::check::Arguments),
     /// Explain why a body or a raw HTTP request is accepted or refused
     Inspect(commands::inspect::Arguments),
+    /// Export, import, look up or erase routes and owners
+    Ledger(commands::ledger::Arguments),
 }
 
 fn main() -> ExitCode {
@@ -37,6 +39,7 @@ fn main() -> ExitCode {
         Command::Serve(arguments) => commands::run(commands::serve::run(arguments)),
         Command::Check(arguments) => commands::check::run(&arguments),
         Command::Inspect(arguments) => Ok(commands::inspect::run(&arguments)),
+        Command::Ledger(arguments) => commands::run(commands::ledger::run(arguments)),
     };
     result.unwrap_or_else(|error| {
         eprintln!("error: {error:#}");

@@ -6,7 +6,7 @@ use agentwicket_runtime::Settings;
 use anyhow::{Context, ensure};
 use serde_json::{Map, Value, json};
 
-#[derive(Debug, clap::Args)]
+#[derive(Debug, Default, clap::Args)]
 pub struct Flags {
     /// A replica of one A2A agent; repeat it for each
     #[arg(long, value_name = "URL")]
@@ -29,6 +29,10 @@ pub struct Flags {
 }
 
 impl Flags {
+    pub fn only_state(state: Option<String>) -> Self {
+        Self { state, ..Self::default() }
+    }
+
     pub fn apply(&self, file: Option<&Path>) -> anyhow::Result<Settings> {
         let mut settings = file.map_or_else(|| Ok(Settings::from_value(json!({}))), Settings::load)?;
         for section in settings.lower()? {

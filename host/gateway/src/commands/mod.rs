@@ -4,6 +4,7 @@ pub mod check;
 pub mod demo;
 mod flags;
 pub mod inspect;
+pub mod ledger;
 pub mod serve;
 
 use std::process::ExitCode;

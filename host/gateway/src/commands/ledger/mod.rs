@@ -1,0 +1,177 @@
+//! `agentwicket ledger`
+
+mod import;
+mod line;
+
+use std::fs::File;
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant, SystemTime};
+
+use agentwicket_core::ledger::{Consult, Operation};
+use agentwicket_runtime::{Record, Store};
+use anyhow::{Context, ensure};
+use futures_util::future::try_join_all;
+use line::Line;
+
+use super::flags::Flags;
+
+#[derive(Debug, clap::Args)]
+pub struct Arguments {
+    /// The config file whose `state` is meant
+    #[arg(long, global = true, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// The store: sqlite:FILE or redis://… [default: sqlite:agentwicket.db]
+    #[arg(long, global = true, value_name = "STORE")]
+    state: Option<String>,
+    #[command(subcommand)]
+    action: Action,
+}
+
+#[derive(Debug, clap::Subcommand)]
+enum Action {
+    /// Write every record as JSON Lines
+    Export {
+        /// A new file [default: standard output]
+        file: Option<PathBuf>,
+    },
+    /// Add records from an export, or from lines that name the owners of existing tasks
+    Import {
+        /// The file to read [default: standard input]
+        file: Option<PathBuf>,
+    },
+    /// Print the records of a task, context or session
+    Show {
+        /// Its ID
+        id: String,
+    },
+    /// Erase the records of one user
+    Forget {
+        /// The user's name: the subject of a token, or the principal of an API key
+        #[arg(long)]
+        principal: String,
+        /// The user's tenant, if the name is used in several
+        #[arg(long)]
+        tenant: Option<String>,
+        /// The user's issuer, if the name is used by several
+        #[arg(long)]
+        issuer: Option<String>,
+    },
+}
+
+pub async fn run(Arguments { config, state, action }: Arguments) -> anyhow::Result<()> {
+    let settings = Flags::only_state(state).apply(config.as_deref())?;
+    let open = |may_create| Store::open_for_upkeep(&settings, may_create);
+    let named = |file: Option<PathBuf>| file.filter(|file| file != Path::new("-"));
+    match action {
+        Action::Export { file } => {
+            let store = open(false).await?;
+            let count = match named(file) {
+                Some(path) => export(&store, None, create_private(&path)?).await?,
+                None => export(&store, None, io::stdout()).await?,
+            };
+            eprintln!("exported {count} records");
+        }
+        Action::Import { file } => {
+            let resources = settings.config()?.resources;
+            match named(file) {
+                Some(path) => {
+                    let file = File::open(&path).with_context(|| format!("cannot read {}", path.display()))?;
+                    let done = import::run(&open(true).await?, &resources, file).await;
+                    done.with_context(|| path.display().to_string())?;
+                }
+                None => import::run(&open(true).await?, &resources, io::stdin()).await?,
+            }
+        }
+        Action::Show { id } => {
+            ensure!(
+                export(&open(false).await?, Some(&id), io::stdout()).await? > 0,
+                "the ledger has no record of {id:?}"
+            );
+        }
+        Action::Forget { principal, tenant, issuer } => {
+            forget(&open(false).await?, [issuer, tenant, Some(principal)]).await?;
+        }
+    }
+    Ok(())
+}
+
+async fn export(store: &Store, id: Option<&str>, output: impl Write) -> anyhow::Result<usize> {
+    let (mut output, mut progress) = (BufWriter::new(output), Progress::new("read"));
+    let mut scan = store.scan(id, now_ms())?;
+    while let Some(records) = scan.next_page().await? {
+        progress.add(records.len());
+        for record in records {
+            serde_json::to_writer(&mut output, &Line::of(record)?).context("cannot write the records")?;
+            writeln!(output).context("cannot write the records")?;
+        }
+    }
+    output.flush().context("cannot write the records")?;
+    Ok(progress.count)
+}
+
+/// `wanted` is the issuer, tenant and principal. It reads everything first, so that it never erases a namesake.
+async fn forget(store: &Store, wanted: [Option<String>; 3]) -> anyhow::Result<()> {
+    let is_wanted = |parts: Vec<String>| {
+        parts.len() == 3 && parts.iter().zip(&wanted).all(|(part, wanted)| wanted.as_ref().is_none_or(|it| it == part))
+    };
+    let (mut scan, mut progress, mut user) = (store.scan(None, now_ms())?, Progress::new("searched"), None);
+    while let Some(records) = scan.next_page().await? {
+        progress.add(records.len());
+        for owner in records.into_iter().filter_map(|record| record.owner).filter(|owner| is_wanted(owner.parts())) {
+            let first = user.get_or_insert_with(|| owner.clone());
+            ensure!(
+                *first == owner,
+                "both {} and {} have this name, so nothing was erased; choose with --issuer or --tenant",
+                first.as_str(),
+                owner.as_str()
+            );
+        }
+    }
+    let user = Some(user.context("the ledger has no record of this principal")?);
+
+    let (mut scan, mut progress) = (store.scan(None, now_ms())?, Progress::new("erased"));
+    while let Some(mut records) = scan.next_page().await? {
+        records.retain(|record| record.owner == user);
+        progress.add(records.len());
+        let erase = |Record { resource, owner, entry, .. }| {
+            store.consult(Consult { resource, owner, operations: vec![Operation::Forget(entry.key)] }, now_ms())
+        };
+        try_join_all(records.into_iter().map(erase)).await?;
+    }
+    eprintln!("erased {} records", progress.count);
+    Ok(())
+}
+
+/// An export names every user, so it is as private as the ledger. It never replaces a file.
+fn create_private(path: &Path) -> anyhow::Result<File> {
+    let mut options = File::options();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    options.write(true).create_new(true).open(path).with_context(|| format!("cannot create {}", path.display()))
+}
+
+fn now_ms() -> u64 {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64
+}
+
+/// Counts records, and reports every two seconds.
+struct Progress {
+    verb: &'static str,
+    count: usize,
+    reported: Instant,
+}
+
+impl Progress {
+    fn new(verb: &'static str) -> Self {
+        Self { verb, count: 0, reported: Instant::now() }
+    }
+
+    fn add(&mut self, records: usize) {
+        self.count += records;
+        if self.reported.elapsed() >= Duration::from_secs(2) {
+            self.reported = Instant::now();
+            eprintln!("{} {} records so far", self.verb, self.count);
+        }
+    }
+}
