@@ -11,7 +11,7 @@ use agentwicket_runtime::{Authenticator, Runtime, Settings, SettingsError, Store
 use anyhow::Context;
 use tokio_rustls::TlsAcceptor;
 
-use crate::listener::{self, Server};
+use crate::listener::{self, Front, Server};
 use crate::shutdown::Shutdown;
 use crate::upstream::{Dialer, Dns, Fleet};
 use crate::{admin, decider, tls};
@@ -43,6 +43,7 @@ pub struct Blueprint {
     grace: Duration,
     /// A WebAssembly component to run in place of the linked-in engine.
     pub component: Option<PathBuf>,
+    pub front: Front,
 }
 
 impl Blueprint {
@@ -72,6 +73,7 @@ impl Blueprint {
             admin_address,
             dns: Dns::default(),
             component: None,
+            front: Front::Clients,
         })
     }
 
@@ -99,7 +101,9 @@ impl Blueprint {
         let bind = |address| listener::bind(address).with_context(|| format!("cannot listen on {address}"));
         let (socket, admin_socket) = (bind(self.address)?, self.admin_address.map(bind).transpose()?);
         // With port 0 the address, and so the default public URL, is known only now.
-        self.settings.document["listen"] = socket.local_addr()?.to_string().into();
+        // Behind Envoy it is not where clients arrive, so the engine is not told of it.
+        let listen = matches!(self.front, Front::Clients).then_some(socket.local_addr()?.to_string());
+        self.settings.document["listen"] = listen.into();
         let decider = decider::open(&self.settings, self.component.as_deref())?;
         let runtime = Runtime::start(&self.settings, decider).await?;
         let fleet = Fleet::start(runtime.clone(), self.dialer, &self.dns, &self.engine).await;
@@ -109,7 +113,7 @@ impl Blueprint {
             tracing::info!("admin listening on http://{}", socket.local_addr()?);
             admin::start(gateway.clone(), socket);
         }
-        Ok(Server::new(gateway, socket, self.acceptor)?)
+        Ok(Server::new(gateway, self.front, socket, self.acceptor)?)
     }
 }
 

@@ -24,8 +24,18 @@ use crate::{proxy, shutdown};
 const IDLE: Duration = Duration::from_secs(75);
 const HANDSHAKE: Duration = Duration::from_secs(10);
 
+/// Who connects to a server.
+#[derive(Clone, Debug)]
+pub enum Front {
+    Clients,
+    /// Envoy, which carries the clients' requests and asks what to do with them.
+    #[cfg(feature = "ext-proc")]
+    Envoy(Arc<crate::ext_proc::Addresses>),
+}
+
 pub struct Server {
     gateway: Arc<Gateway>,
+    front: Front,
     socket: TcpListener,
     address: SocketAddr,
     acceptor: Option<TlsAcceptor>,
@@ -46,8 +56,13 @@ pub fn tune(stream: &TcpStream) -> io::Result<()> {
 }
 
 impl Server {
-    pub fn new(gateway: Arc<Gateway>, socket: TcpListener, acceptor: Option<TlsAcceptor>) -> io::Result<Self> {
-        Ok(Self { gateway, address: socket.local_addr()?, socket, acceptor })
+    pub fn new(
+        gateway: Arc<Gateway>,
+        front: Front,
+        socket: TcpListener,
+        acceptor: Option<TlsAcceptor>,
+    ) -> io::Result<Self> {
+        Ok(Self { gateway, front, address: socket.local_addr()?, socket, acceptor })
     }
 
     pub fn url(&self) -> String {
@@ -90,7 +105,8 @@ impl Server {
         loop {
             match self.socket.accept().await {
                 Ok((stream, peer)) => {
-                    let connection = Connection { gateway: self.gateway.clone(), peer, watcher: connections.watcher() };
+                    let (gateway, front) = (self.gateway.clone(), self.front.clone());
+                    let connection = Connection { gateway, front, peer, watcher: connections.watcher() };
                     tokio::spawn(connection.open(stream, self.acceptor.clone()));
                 }
                 Err(error) => {
@@ -105,6 +121,7 @@ impl Server {
 
 struct Connection {
     gateway: Arc<Gateway>,
+    front: Front,
     peer: SocketAddr,
     watcher: Watcher,
 }
@@ -127,7 +144,14 @@ impl Connection {
     }
 
     async fn serve(self, stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) -> io::Result<()> {
-        let Self { gateway, peer, watcher } = self;
+        let Self { gateway, front, peer, watcher } = self;
+        match front {
+            Front::Clients => {}
+            #[cfg(feature = "ext-proc")]
+            Front::Envoy(addresses) => {
+                return Box::pin(crate::ext_proc::serve(gateway, addresses, stream, watcher)).await;
+            }
+        }
         let client = HeaderValue::try_from(peer.ip().to_canonical().to_string()).map_err(io::Error::other)?;
         let service = service_fn(move |request| proxy::handle(gateway.clone(), client.clone(), request));
         let mut http = auto::Builder::new(TokioExecutor::new());

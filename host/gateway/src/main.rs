@@ -3,6 +3,8 @@
 mod admin;
 mod commands;
 mod decider;
+#[cfg(feature = "ext-proc")]
+mod ext_proc;
 mod gateway;
 mod listener;
 mod proxy;
@@ -25,6 +27,9 @@ enum Command {
     Demo(commands::demo::Arguments),
     /// Run the gateway
     Serve(commands::serve::Arguments),
+    /// Run the engine as an external processor of Envoy or Istio
+    #[cfg(feature = "ext-proc")]
+    ExtProc(commands::ext_proc::Arguments),
     /// Check a config file without starting anything
     Check(commands::check::Arguments),
     /// Explain why a body or a raw HTTP request is accepted or refused
@@ -37,6 +42,8 @@ fn main() -> ExitCode {
     let result = match Command::parse() {
         Command::Demo(arguments) => commands::run(commands::demo::run(arguments)),
         Command::Serve(arguments) => commands::run(commands::serve::run(arguments)),
+        #[cfg(feature = "ext-proc")]
+        Command::ExtProc(arguments) => commands::run(commands::ext_proc::run(arguments)),
         Command::Check(arguments) => commands::check::run(&arguments),
         Command::Inspect(arguments) => Ok(commands::inspect::run(&arguments)),
         Command::Ledger(arguments) => commands::run(commands::ledger::run(arguments)),

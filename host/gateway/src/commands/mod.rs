@@ -2,6 +2,8 @@
 
 pub mod check;
 pub mod demo;
+#[cfg(feature = "ext-proc")]
+pub mod ext_proc;
 mod flags;
 pub mod inspect;
 pub mod ledger;

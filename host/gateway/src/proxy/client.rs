@@ -1,28 +1,27 @@
 //! The client's side of an exchange: its request, and the way back to it.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use agentwicket_core::{Event, Forward, Header, RequestHead};
+use agentwicket_core::{Event, Forward};
 use bytes::Bytes;
 use http_body_util::BodyExt;
 use hyper::body::{Body, Incoming};
-use hyper::header::{CONTENT_LENGTH, COOKIE, EXPECT, HOST, HeaderMap, HeaderValue};
-use hyper::http::uri::PathAndQuery;
-use hyper::{Method, Request, Response, Uri, Version};
+use hyper::header::{CONTENT_LENGTH, COOKIE, EXPECT, HOST, HeaderValue};
+use hyper::{Request, Response, Version};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::timeout;
 
 use super::body::{Kept, Outgoing};
-use super::headers;
+use super::{Downstream, Original, headers};
+use crate::upstream::{Fleet, Upstream};
 
 /// How long the rest of a refused upload is read and dropped. Closing sooner would reset the connection, and many
 /// clients would never see the refusal.
 const LINGER: Duration = Duration::from_secs(5);
 
 pub struct Client {
-    method: Method,
-    uri: Uri,
-    headers: HeaderMap,
+    original: Original,
     /// Until it has been read to its end, or handed on.
     body: Option<Incoming>,
     /// `None` until reading starts.
@@ -54,9 +53,7 @@ impl Client {
         let waits_for_continue = headers.remove(EXPECT).is_some();
         let way_back = WayBack::Head(respond);
         Self {
-            method: parts.method,
-            uri: parts.uri,
-            headers,
+            original: Original { method: parts.method, uri: parts.uri, headers },
             body: Some(body),
             kept: None,
             waits_for_continue,
@@ -64,20 +61,25 @@ impl Client {
         }
     }
 
-    pub fn headers(&self) -> &HeaderMap {
-        &self.headers
-    }
-
-    pub fn head<'a>(&'a self, headers: &'a [Header<'a>]) -> RequestHead<'a> {
-        RequestHead {
-            method: self.method.as_str(),
-            target: self.uri.path_and_query().map_or("/", PathAndQuery::as_str),
-            headers,
+    fn send_head(&mut self, response: Response<Outgoing>, then: WayBack) -> Event<'static> {
+        match std::mem::replace(&mut self.way_back, WayBack::Closed) {
+            WayBack::Head(respond) if !respond.is_closed() => {
+                self.way_back = then;
+                respond.send(response).map_or(Event::ClientLeft, |()| Event::Sent)
+            }
+            _ => Event::ClientLeft,
         }
     }
+}
 
-    /// The next chunk of the body, which is also kept.
-    pub async fn read(&mut self) -> hyper::Result<Option<Bytes>> {
+impl Downstream for Client {
+    type Gone = hyper::Error;
+
+    fn original(&self) -> &Original {
+        &self.original
+    }
+
+    async fn read(&mut self) -> hyper::Result<Option<Bytes>> {
         let kept = self.kept.get_or_insert_default();
         while let Some(body) = self.body.as_mut().filter(|body| !body.is_end_stream()) {
             match body.frame().await.transpose()?.map(|frame| frame.into_data()) {
@@ -93,46 +95,29 @@ impl Client {
         Ok(None)
     }
 
-    /// The client's request with the engine's changes. `None` if those do not make a valid one.
-    pub fn upstream_request(&mut self, forward: Forward) -> Option<Request<Outgoing>> {
-        let body = match (forward.body, &mut self.kept) {
-            (Some(body), _) => body.into(),
-            (None, Some(kept)) => kept.body(),
-            (None, None) if self.body.as_ref().is_some_and(Body::is_end_stream) => Bytes::new().into(),
-            (None, None) => Outgoing::Relayed(self.body.take()?),
-        };
-        let mut request = Request::new(body);
-        *request.method_mut() = forward.method.map_or(Some(self.method.clone()), |method| method.parse().ok())?;
-        *request.uri_mut() = forward.target.try_into().ok()?;
-        let mut headers = self.headers.clone();
-        headers.remove(HOST);
-        headers.remove(CONTENT_LENGTH);
-        // hyper states every length but this one, without which some servers refuse a POST.
-        if request.method() == Method::POST && request.body().is_end_stream() {
-            headers.insert(CONTENT_LENGTH, 0.into());
-        }
-        headers::apply(&mut headers, forward.headers);
-        *request.headers_mut() = headers;
-        Some(request)
+    async fn forward(&mut self, fleet: &Arc<Fleet>, forward: Forward) -> Upstream {
+        let body = self.kept.as_mut().map(Kept::body).or_else(|| self.body.take().map(Outgoing::Relayed));
+        let replica = forward.replica.clone();
+        fleet.send(&replica, self.original.request(forward, body))
     }
 
-    pub fn reply(&mut self, mut head: Response<()>, body: Bytes) -> Event<'static> {
+    async fn reply(&mut self, mut head: Response<()>, body: Bytes) -> Event<'static> {
         head.headers_mut().remove(CONTENT_LENGTH);
         self.send_head(head.map(|()| body.into()), WayBack::Closed)
     }
 
-    pub fn respond(&mut self, head: Response<()>) -> Event<'static> {
+    async fn respond(&mut self, head: Response<()>) -> Event<'static> {
         // A stream may last for hours, and needs nothing of its request.
-        (self.uri, self.headers, self.kept) = Default::default();
+        (self.original, self.kept) = Default::default();
         let (sender, chunks) = mpsc::channel(1);
         self.send_head(head.map(|()| Outgoing::Stream(chunks)), WayBack::Stream(sender))
     }
 
-    pub fn is_streaming(&self) -> bool {
+    fn is_streaming(&self) -> bool {
         matches!(self.way_back, WayBack::Stream(_))
     }
 
-    pub async fn emit(&mut self, bytes: Bytes) -> Event<'static> {
+    async fn emit(&mut self, bytes: Bytes) -> Event<'static> {
         if let WayBack::Stream(chunks) = &self.way_back
             && chunks.send(Some(bytes)).await.is_ok()
         {
@@ -142,8 +127,7 @@ impl Client {
         Event::ClientLeft
     }
 
-    /// Completes when the client leaves, and only once.
-    pub async fn left(&mut self) {
+    async fn left(&mut self) {
         match &mut self.way_back {
             WayBack::Head(respond) => respond.closed().await,
             WayBack::Stream(chunks) => chunks.closed().await,
@@ -152,7 +136,7 @@ impl Client {
         self.way_back = WayBack::Closed;
     }
 
-    pub async fn finish(self, complete: bool) {
+    async fn finish(self, complete: bool) {
         let Self { way_back, body, kept, waits_for_continue, .. } = self;
         if let WayBack::Stream(chunks) = way_back {
             // Waiting for room lets what was emitted reach hyper before the body is broken off.
@@ -164,16 +148,6 @@ impl Client {
         drop(kept);
         if let Some(mut body) = body.filter(|body| is_being_sent && !body.is_end_stream()) {
             timeout(LINGER, async { while let Some(Ok(_)) = body.frame().await {} }).await.ok();
-        }
-    }
-
-    fn send_head(&mut self, response: Response<Outgoing>, then: WayBack) -> Event<'static> {
-        match std::mem::replace(&mut self.way_back, WayBack::Closed) {
-            WayBack::Head(respond) if !respond.is_closed() => {
-                self.way_back = then;
-                respond.send(response).map_or(Event::ClientLeft, |()| Event::Sent)
-            }
-            _ => Event::ClientLeft,
         }
     }
 }

@@ -2,6 +2,7 @@
 
 mod body;
 mod client;
+mod downstream;
 pub mod headers;
 
 use std::pin::Pin;
@@ -11,8 +12,11 @@ use std::time::Duration;
 
 use agentwicket_core::{Event, Fetched, Forward, Outcome, ResponseHead, Step};
 use agentwicket_runtime::{Call, Reservation};
+#[cfg(feature = "ext-proc")]
+pub use body::Kept;
 pub use body::Outgoing;
 use client::Client;
+pub use downstream::{Downstream, Original};
 use futures_util::future::join_all;
 use hyper::body::Incoming;
 use hyper::header::{CONTENT_ENCODING, HeaderMap, HeaderValue};
@@ -43,7 +47,7 @@ pub async fn handle(
     }
 
     let (respond, mut response) = oneshot::channel();
-    let mut exchange = Detach(Some(Box::pin(carry(gateway, peer, request, respond))));
+    let mut exchange = Detach(Some(Box::pin(run(gateway, Client::new(request, peer, respond)))));
     std::future::poll_fn(move |context| {
         exchange.0.take_if(|exchange| exchange.as_mut().poll(context).is_ready());
         match response.try_recv() {
@@ -55,16 +59,12 @@ pub async fn handle(
     .await
 }
 
-async fn carry(
-    gateway: Arc<Gateway>,
-    peer: HeaderValue,
-    request: Request<Incoming>,
-    respond: oneshot::Sender<Response<Outgoing>>,
-) {
-    let client = Client::new(request, peer, respond);
+/// Runs one exchange to its end.
+pub async fn run(gateway: Arc<Gateway>, client: impl Downstream) {
     let (call, mut step) = {
-        let lines = headers::lines(client.headers());
-        gateway.runtime.begin(client.head(&lines)).await
+        let original = client.original();
+        let lines = headers::lines(&original.headers);
+        gateway.runtime.begin(original.head(&lines)).await
     };
     let mut proxy =
         Proxy { gateway, call, client, upstream: None, upstream_headers: HeaderMap::new(), draining: false };
@@ -74,24 +74,25 @@ async fn carry(
             step => proxy.take(step).await,
         };
     };
-    let Proxy { gateway, call, client, upstream, .. } = proxy;
+    let Proxy { gateway, call, mut client, upstream, .. } = proxy;
     drop(upstream);
+    client.note(&call);
     report(&call, gateway.is_observing);
     drop(call);
     client.finish(complete).await;
 }
 
-struct Proxy {
+struct Proxy<C> {
     gateway: Arc<Gateway>,
     call: Call,
-    client: Client,
+    client: C,
     upstream: Option<Upstream>,
     upstream_headers: HeaderMap,
     /// Whether the exchange has been told of the shutdown.
     draining: bool,
 }
 
-impl Proxy {
+impl<C: Downstream> Proxy<C> {
     async fn take(&mut self, step: Step) -> Step {
         let event = match step {
             Step::ReadRequest { timeout_ms } => {
@@ -104,18 +105,21 @@ impl Proxy {
             }
             Step::Forward(forward) => {
                 let timeout_ms = forward.timeout_ms;
-                self.upstream = Some(self.send(forward));
+                self.upstream = None;
+                self.client.note(&self.call);
+                self.upstream = Some(self.client.forward(&self.gateway.fleet, forward).await);
                 return self.read_response(Some(timeout_ms)).await;
             }
             Step::ReadResponse { timeout_ms } => return self.read_response(timeout_ms).await,
             Step::Fetch { requests, max_bytes } => Box::pin(self.fetch(requests, max_bytes)).await,
             Step::Reply { head, body } => {
                 let head = self.response_head(head);
-                self.client.reply(head, body)
+                self.client.note(&self.call);
+                self.client.reply(head, body).await
             }
             Step::Respond(head) => {
                 let head = self.response_head(head);
-                self.client.respond(head)
+                self.client.respond(head).await
             }
             Step::Emit(bytes) => self.client.emit(bytes).await,
             _ => return Step::Finish { complete: false },
@@ -125,7 +129,7 @@ impl Proxy {
 
     fn send(&mut self, forward: Forward) -> Upstream {
         let replica = forward.replica.clone();
-        self.gateway.fleet.send(&replica, self.client.upstream_request(forward))
+        self.gateway.fleet.send(&replica, self.client.original().request(forward, None))
     }
 
     async fn read_response(&mut self, timeout_ms: Option<u64>) -> Step {

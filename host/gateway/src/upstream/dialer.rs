@@ -27,7 +27,7 @@ const BUFFER_BYTES: usize = 16 << 10;
 #[derive(Debug)]
 pub struct Address {
     /// The `host:port` to connect to.
-    socket: String,
+    pub socket: String,
     /// The name that its certificate must have, if it speaks TLS.
     server_name: Option<ServerName<'static>>,
     pub host_header: HeaderValue,

@@ -73,6 +73,16 @@ impl Fleet {
         self.dialer.connect(&address).await.is_ok()
     }
 
+    /// Takes a replica out if it accepts no connection. It is for one that another proxy could not reach.
+    #[cfg(feature = "ext-proc")]
+    pub async fn check(self: &Arc<Self>, replica: &Arc<Replica>) {
+        if let Some(pool) = self.pool(replica)
+            && let Err(error) = self.dialer.connect(&pool.address).await
+        {
+            self.take_out(replica, &pool, &error);
+        }
+    }
+
     /// Starts to send `request`. `None` stands for one that could not be built.
     pub fn send(self: &Arc<Self>, replica: &Arc<Replica>, request: Option<Request<Outgoing>>) -> Upstream {
         let Some((request, pool)) = request.zip(self.pool(replica)) else { return Upstream::Over };

@@ -9,6 +9,8 @@ use std::pin::Pin;
 use std::sync::Arc;
 
 use bytes::Bytes;
+#[cfg(feature = "ext-proc")]
+pub use dialer::Address;
 pub use dialer::Dialer;
 pub use dns::Dns;
 pub use fleet::Fleet;
@@ -23,6 +25,9 @@ type Sending = Pin<Box<dyn Future<Output = Result<(Response<Incoming>, Lease), A
 pub enum Upstream {
     Sending(Sending),
     Receiving(Incoming, Lease),
+    /// Another proxy carries it, and tells what arrives.
+    #[cfg(feature = "ext-proc")]
+    Carried(tokio::sync::mpsc::Receiver<Arrival>),
     Over,
 }
 
@@ -63,6 +68,8 @@ impl Upstream {
                         None => break Arrival::End,
                     }
                 }
+                #[cfg(feature = "ext-proc")]
+                Self::Carried(arrivals) => return arrivals.recv().await.unwrap_or(Arrival::Failed),
                 Self::Over => break Arrival::Failed,
             }
         };
