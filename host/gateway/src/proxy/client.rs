@@ -96,7 +96,11 @@ impl Downstream for Client {
     }
 
     async fn forward(&mut self, fleet: &Arc<Fleet>, forward: Forward) -> Upstream {
-        let body = self.kept.as_mut().map(Kept::body).or_else(|| self.body.take().map(Outgoing::Relayed));
+        let body = match &mut self.kept {
+            Some(kept) => Some(kept.body()),
+            None if self.body.as_ref().is_some_and(Body::is_end_stream) => Some(Bytes::new().into()),
+            None => self.body.take().map(Outgoing::Relayed),
+        };
         let replica = forward.replica.clone();
         fleet.send(&replica, self.original.request(forward, body))
     }
