@@ -1,8 +1,8 @@
 //! Real gateways and toy agents on loopback, joined by records that the tests write.
 
 use std::collections::BTreeSet;
-use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use agentwicket_runtime::Settings;
 use axum::extract::Request;
@@ -175,4 +175,97 @@ async fn an_address_that_left_keeps_its_tasks_while_it_answers() {
     records.change(Some(addresses(&[&b]))).await;
     assert_eq!(send(gateway.address, BOB, late).await.unwrap()["error"]["code"], -32001);
     assert_eq!(read(&send(gateway.address, ALICE, late).await.unwrap()).1, "b");
+}
+
+#[derive(Default)]
+struct Load {
+    gateways: Mutex<Vec<SocketAddr>>,
+    stopped_replicas: Mutex<BTreeSet<String>>,
+    turns: AtomicUsize,
+    conversations: AtomicUsize,
+    is_over: AtomicBool,
+}
+
+impl Load {
+    /// Each try goes to the next gateway.
+    async fn send(&self, key: &str, task: Option<&str>) -> Value {
+        for _ in 0..3000 {
+            let gateways = self.gateways.lock().clone();
+            if let Some(reply) = send(gateways[self.turns.fetch_add(1, Relaxed) % gateways.len()], key, task).await {
+                return reply;
+            }
+            sleep(Duration::from_millis(10)).await;
+        }
+        panic!("the gateways never recovered");
+    }
+
+    /// Keeps some conversations open, so that they outlive replicas and gateways.
+    async fn converse(self: Arc<Self>, owner: &str, stranger: &str) {
+        let mut open = std::collections::VecDeque::new();
+        while !self.is_over.load(Relaxed) || !open.is_empty() {
+            while open.len() < 8 && !self.is_over.load(Relaxed) {
+                open.push_back(read(&self.send(owner, None).await));
+            }
+            let Some((task, asker)) = open.pop_front() else { break };
+            assert_eq!(self.send(stranger, Some(&task)).await["error"]["code"], -32001);
+            let (_, answerer) = read(&self.send(owner, Some(&task)).await);
+            let may_move = self.stopped_replicas.lock().contains(&asker);
+            assert!(answerer == asker || may_move, "{task} went from {asker}, which lives, to {answerer}");
+            self.conversations.fetch_add(1, Relaxed);
+        }
+    }
+
+    async fn go_on(&self) {
+        let before = self.conversations.load(Relaxed);
+        until(async || self.conversations.load(Relaxed) >= before + 12).await;
+    }
+}
+
+/// Replaces every replica under load, and with them each gateway if there are several.
+async fn roll_out(state: &str, gateway_count: usize) {
+    let tasks = Tasks::default();
+    let mut agents = vec![Running::agent("0", &tasks).await, Running::agent("1", &tasks).await];
+    let listed = |agents: &[Running]| Some(agents.iter().map(|agent| agent.address).collect::<Vec<_>>());
+    // Each gateway has its own view of the records, and hears of a change after the one before it.
+    let views: Vec<_> = (0..gateway_count).map(|_| Records::of(&[&agents[0], &agents[1]])).collect();
+    let start_gateway = |index: usize| Running::gateway(&views[index], state, Duration::from_secs(2));
+    let mut gateways = Vec::new();
+    for index in 0..gateway_count {
+        gateways.push(start_gateway(index).await);
+    }
+    let load = Arc::new(Load { gateways: Mutex::new(listed(&gateways).unwrap()), ..Load::default() });
+    let callers = [(ALICE, BOB), (BOB, ALICE), (ALICE, BOB), (BOB, ALICE)];
+    let callers = callers.map(|(owner, stranger)| tokio::spawn(load.clone().converse(owner, stranger)));
+
+    for round in 0..3 {
+        load.go_on().await;
+        agents.push(Running::agent(&(round + 2).to_string(), &tasks).await);
+        for view in &views {
+            view.change(listed(&agents)).await;
+        }
+        let old = agents.remove(0);
+        for view in &views {
+            view.change(listed(&agents)).await;
+        }
+        load.go_on().await;
+        load.stopped_replicas.lock().insert(round.to_string());
+        old.stop().await;
+
+        if gateway_count > 1 {
+            let index = round % gateway_count;
+            let old = std::mem::replace(&mut gateways[index], start_gateway(index).await);
+            *load.gateways.lock() = listed(&gateways).unwrap();
+            old.stop().await;
+        }
+    }
+    load.go_on().await;
+    load.is_over.store(true, Relaxed);
+    for caller in callers {
+        caller.await.unwrap();
+    }
+}
+
+#[tokio::test]
+async fn a_rollout_of_replicas_loses_no_conversation() {
+    roll_out("memory", 1).await;
 }
