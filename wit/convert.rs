@@ -87,7 +87,7 @@ macro_rules! enums {
     };
 }
 
-unchanged!(bool, i32, u16, u32, u64, String);
+unchanged!(bool, i32, u16, u32, u64, String, (String, f64), (String, String));
 by_into!(Arc<str> = String, Cow<'static, str> = String, Bytes = Vec<u8>);
 by_name!(Family, Kind, Reason);
 
@@ -114,7 +114,7 @@ records! {
     Summary {
         resource, protocol, binding, version, method, family, tenant, principal, task_id, context_id, task_state,
         replica, affinity, outcome, status, reason, message, would_refuse, error_code, request_bytes, response_bytes,
-        events, first_event_ms, duration_ms,
+        events, first_event_ms, duration_ms, usage, attributes,
     }
 }
 
@@ -200,6 +200,8 @@ one_way! {
         task_id: decision.task_id().cross()?,
         context_id: decision.context_id().cross()?,
         attributes: decision.attributes().map(|(name, value)| (name.into(), value.into())).collect(),
+        metadata: decision.metadata().cross()?,
+        filter_state: decision.filter_state().cross()?,
     };
 }
 

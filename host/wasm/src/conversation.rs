@@ -111,6 +111,8 @@ impl Conversation for WasmConversation {
             response_bytes: 0,
             events: 0,
             duration_ms: 0,
+            usage: Vec::new(),
+            attributes: Vec::new(),
         })
     }
 

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use agentwicket_core::{Event, Forward, Replica};
+use agentwicket_core::{Event, Forward};
 use agentwicket_runtime::Call;
 use bytes::Bytes;
 use envoy_types::pb::envoy::extensions::filters::http::ext_proc::v3::processing_mode::BodySendMode;
