@@ -162,6 +162,10 @@ impl MemoryLedger {
         while let Some((closed, _)) = self.windows.pop_front_if(|(_, end)| *end <= scope.now_ms) {
             self.quotas.remove(&closed);
         }
+        // Only a request that is taken opens a window.
+        if limit == 0 {
+            return Answer::OverQuota;
+        }
         let digest = self.digest((scope.resource, caller));
         let taken = self.quotas.entry(digest).or_insert_with(|| {
             self.windows.push_back((digest, scope.now_ms.saturating_add(QUOTA_WINDOW_MS)));

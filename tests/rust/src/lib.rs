@@ -3,6 +3,8 @@
 mod host;
 mod script;
 mod subject;
+#[cfg(feature = "valkey")]
+pub mod valkey;
 
 use std::fs;
 

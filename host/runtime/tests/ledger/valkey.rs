@@ -23,7 +23,7 @@ async fn a_user_with_few_rights_signs_in_and_no_password_is_shown() {
     let rig = Rig::at(&url("s3cret%2Fx")).await;
     assert_eq!(rig.ask("ann", Operation::Record(task("t", None, Lifetime::Idle(9)))).await, Answer::Done);
     assert!(!format!("{:?}", rig.store).contains("s3cret"));
-    for (password, cause) in [("s3cret", "authentication"), ("s3cret/x", "percent-encode")] {
+    for (password, cause) in [("s3cret", "password"), ("s3cret/x", "percent-encode")] {
         let error = open(&url(password)).await.unwrap_err().to_string();
         assert!(error.contains(cause) && !error.contains("s3cret"), "{error}");
     }

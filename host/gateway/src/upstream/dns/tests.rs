@@ -269,3 +269,9 @@ async fn roll_out(state: &str, gateway_count: usize) {
 async fn a_rollout_of_replicas_loses_no_conversation() {
     roll_out("memory", 1).await;
 }
+
+#[tokio::test]
+async fn a_rollout_of_replicas_and_of_three_gateways_on_valkey_loses_no_conversation() {
+    let valkey = agentwicket_tests::valkey::Server::start(&[]);
+    roll_out(&valkey.url(), 3).await;
+}
