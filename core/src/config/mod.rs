@@ -41,6 +41,8 @@ pub struct Config {
     pub max_records: Option<usize>,
     /// How many bytes of requests and replies one process holds at once.
     pub max_memory_bytes: Option<usize>,
+    /// How long a client may send nothing that is awaited, or take nothing that is sent, before it is dropped.
+    pub client_idle_seconds: Option<f64>,
     /// How long running calls and streams get to finish after SIGTERM.
     pub shutdown_grace_seconds: Option<f64>,
     /// How callers are identified.

@@ -26,6 +26,7 @@ pub struct Gateway {
     pub runtime: Arc<Runtime>,
     pub fleet: Arc<Fleet>,
     pub shutdown: Shutdown,
+    pub client_idle: Duration,
     /// Whether any resource has `ownership: observe`.
     pub is_observing: bool,
 }
@@ -61,6 +62,7 @@ impl Blueprint {
         check_for_serving(&settings, &config, address)?;
         Authenticator::new(&settings)?;
         Store::check(&settings)?;
+        listener::client_idle(&settings)?;
         let grace = Duration::try_from_secs_f64(config.shutdown_grace_seconds.unwrap_or(DEFAULT_GRACE_SECONDS));
         Ok(Self {
             acceptor: config.tls.as_ref().map(|files| tls::acceptor(&settings, files)).transpose()?,
@@ -108,7 +110,9 @@ impl Blueprint {
         let runtime = Runtime::start(&self.settings, decider).await?;
         let fleet = Fleet::start(runtime.clone(), self.dialer, &self.dns, &self.engine).await;
         let is_observing = self.config.resources.iter().any(|resource| resource.ownership == Ownership::Observe);
-        let gateway = Arc::new(Gateway { runtime, fleet, shutdown: Shutdown::new(self.grace), is_observing });
+        let client_idle = listener::client_idle(&self.settings)?;
+        let gateway =
+            Arc::new(Gateway { runtime, fleet, shutdown: Shutdown::new(self.grace), client_idle, is_observing });
         if let Some(socket) = admin_socket {
             tracing::info!("admin listening on http://{}", socket.local_addr()?);
             admin::start(gateway.clone(), socket);

@@ -5,6 +5,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use agentwicket_runtime::{Settings, SettingsError};
 use hyper::header::HeaderValue;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
@@ -14,14 +15,16 @@ use socket2::{SockRef, TcpKeepalive};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::time::{sleep, timeout};
+use tokio_io_timeout::TimeoutWriter;
 use tokio_rustls::TlsAcceptor;
 
 use crate::gateway::Gateway;
 use crate::{proxy, shutdown};
 
-/// How long a connection may be silent between requests, or within a head. It is longer than load balancers keep
-/// their idle connections, so that they are the ones to close.
-const IDLE: Duration = Duration::from_secs(75);
+/// Longer than most load balancers keep their idle connections, so that they are the ones to close.
+const DEFAULT_CLIENT_IDLE_SECONDS: f64 = 75.0;
+/// Bounds a request's head, and what a connection holds in each direction outside `max_memory_bytes`.
+const BUFFER_BYTES: usize = 128 << 10;
 const HANDSHAKE: Duration = Duration::from_secs(10);
 
 /// Who connects to a server.
@@ -39,6 +42,13 @@ pub struct Server {
     socket: TcpListener,
     address: SocketAddr,
     acceptor: Option<TlsAcceptor>,
+}
+
+pub fn client_idle(settings: &Settings) -> Result<Duration, SettingsError> {
+    match settings.config()?.client_idle_seconds.unwrap_or(DEFAULT_CLIENT_IDLE_SECONDS) {
+        seconds @ 0.001..=86_400.0 => Ok(Duration::from_secs_f64(seconds)),
+        _ => Err(settings.error(&["client_idle_seconds"], "must be more than 0 and at most 86400")),
+    }
 }
 
 pub fn bind(address: SocketAddr) -> io::Result<TcpListener> {
@@ -129,9 +139,9 @@ struct Connection {
 impl Connection {
     async fn open(self, stream: TcpStream, acceptor: Option<TlsAcceptor>) -> io::Result<()> {
         tune(&stream)?;
-        // hyper's own timer starts only once the first bytes have shown which HTTP version this is.
+        // A connection that has sent nothing must not hold up a shutdown.
         tokio::select! {
-            ready = timeout(IDLE, stream.readable()) => ready??,
+            ready = timeout(self.gateway.client_idle, stream.readable()) => ready??,
             () = self.gateway.shutdown.reached(Some(agentwicket_core::Lane::Listen)) => return Ok(()),
         }
         match acceptor {
@@ -153,10 +163,18 @@ impl Connection {
             }
         }
         let client = HeaderValue::try_from(peer.ip().to_canonical().to_string()).map_err(io::Error::other)?;
+        let idle = gateway.client_idle;
+        // hyper would wait for ever to write. A stalled exchange gives up first, so that it can say why.
+        let mut stream = TimeoutWriter::new(stream);
+        stream.set_timeout(Some(2 * idle));
         let service = service_fn(move |request| proxy::handle(gateway.clone(), client.clone(), request));
         let mut http = auto::Builder::new(TokioExecutor::new());
-        http.http1().timer(TokioTimer::new()).header_read_timeout(IDLE);
-        http.http2().timer(TokioTimer::new()).keep_alive_interval(IDLE).max_header_list_size(64 << 10);
-        watcher.watch(http.serve_connection(TokioIo::new(stream), service)).await.map_err(io::Error::other)
+        http.http1().timer(TokioTimer::new()).header_read_timeout(idle).max_buf_size(BUFFER_BYTES);
+        http.http2()
+            .timer(TokioTimer::new())
+            .keep_alive_interval(idle)
+            .max_header_list_size(64 << 10)
+            .max_send_buf_size(BUFFER_BYTES);
+        watcher.watch(http.serve_connection(TokioIo::new(Box::pin(stream)), service)).await.map_err(io::Error::other)
     }
 }

@@ -23,6 +23,11 @@ pub fn run(command: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<
     let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
     tracing_subscriber::registry().with(lines).with(filter).init();
 
+    // Each call takes two descriptors, and the usual soft limit is 1024.
+    if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
+        tracing::warn!("the limit on open files cannot be raised: {error}");
+    }
+
     let has_one_core = std::thread::available_parallelism().is_ok_and(|cores| cores.get() == 1);
     let runtime =
         if has_one_core { Builder::new_current_thread() } else { Builder::new_multi_thread() }.enable_all().build()?;

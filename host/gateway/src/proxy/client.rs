@@ -19,6 +19,9 @@ use crate::upstream::{Fleet, Upstream};
 /// How long the rest of a refused upload is read and dropped. Closing sooner would reset the connection, and many
 /// clients would never see the refusal.
 const LINGER: Duration = Duration::from_secs(5);
+/// More than this goes to hyper in copied pieces. So it counts against `max_memory_bytes` until the client has taken
+/// it, and what a stalled connection still holds pins none of the rest.
+const PIECE_BYTES: usize = 128 << 10;
 
 pub struct Client {
     original: Original,
@@ -28,6 +31,8 @@ pub struct Client {
     kept: Option<Kept>,
     waits_for_continue: bool,
     way_back: WayBack,
+    /// How long it may take nothing of a response.
+    idle: Duration,
 }
 
 enum WayBack {
@@ -37,7 +42,12 @@ enum WayBack {
 }
 
 impl Client {
-    pub fn new(request: Request<Incoming>, peer: HeaderValue, respond: oneshot::Sender<Response<Outgoing>>) -> Self {
+    pub fn new(
+        request: Request<Incoming>,
+        peer: HeaderValue,
+        respond: oneshot::Sender<Response<Outgoing>>,
+        idle: Duration,
+    ) -> Self {
         let (parts, body) = request.into_parts();
         let mut headers = parts.headers;
         headers::remove_hop_by_hop(&mut headers);
@@ -58,7 +68,20 @@ impl Client {
             kept: None,
             waits_for_continue,
             way_back,
+            idle,
         }
+    }
+
+    async fn send_piece(&mut self, piece: Bytes) -> Event<'static> {
+        if let WayBack::Stream(chunks) = &self.way_back {
+            match timeout(self.idle, chunks.send(Some(piece))).await {
+                Ok(Ok(())) => return Event::Sent,
+                Ok(Err(_closed)) => {}
+                Err(_) => tracing::warn!("a client took nothing of its response for {:?}, and is dropped", self.idle),
+            }
+        }
+        self.way_back = WayBack::Closed;
+        Event::ClientLeft
     }
 
     fn send_head(&mut self, response: Response<Outgoing>, then: WayBack) -> Event<'static> {
@@ -106,8 +129,17 @@ impl Downstream for Client {
     }
 
     async fn reply(&mut self, mut head: Response<()>, body: Bytes) -> Event<'static> {
-        head.headers_mut().remove(CONTENT_LENGTH);
-        self.send_head(head.map(|()| body.into()), WayBack::Closed)
+        if body.len() <= PIECE_BYTES {
+            head.headers_mut().remove(CONTENT_LENGTH);
+            return self.send_head(head.map(|()| body.into()), WayBack::Closed);
+        }
+        head.headers_mut().insert(CONTENT_LENGTH, body.len().into());
+        // Boxed, so that small replies do not carry the room for it.
+        Box::pin(async {
+            self.respond(head).await;
+            self.emit(body).await
+        })
+        .await
     }
 
     async fn respond(&mut self, head: Response<()>) -> Event<'static> {
@@ -122,13 +154,15 @@ impl Downstream for Client {
     }
 
     async fn emit(&mut self, bytes: Bytes) -> Event<'static> {
-        if let WayBack::Stream(chunks) = &self.way_back
-            && chunks.send(Some(bytes)).await.is_ok()
-        {
-            return Event::Sent;
+        if bytes.len() <= PIECE_BYTES {
+            return self.send_piece(bytes).await;
         }
-        self.way_back = WayBack::Closed;
-        Event::ClientLeft
+        for piece in bytes.chunks(PIECE_BYTES) {
+            if let Event::ClientLeft = self.send_piece(Bytes::copy_from_slice(piece)).await {
+                return Event::ClientLeft;
+            }
+        }
+        Event::Sent
     }
 
     async fn left(&mut self) {
@@ -141,10 +175,10 @@ impl Downstream for Client {
     }
 
     async fn finish(self, complete: bool) {
-        let Self { way_back, body, kept, waits_for_continue, .. } = self;
+        let Self { way_back, body, kept, waits_for_continue, idle, .. } = self;
         if let WayBack::Stream(chunks) = way_back {
             // Waiting for room lets what was emitted reach hyper before the body is broken off.
-            if let (Ok(room), true) = (chunks.reserve().await, complete) {
+            if let (Ok(Ok(room)), true) = (timeout(idle, chunks.reserve()).await, complete) {
                 room.send(None);
             }
         }

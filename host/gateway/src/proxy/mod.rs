@@ -47,7 +47,8 @@ pub async fn handle(
     }
 
     let (respond, mut response) = oneshot::channel();
-    let mut exchange = Detach(Some(Box::pin(run(gateway, Client::new(request, peer, respond)))));
+    let client = Client::new(request, peer, respond, gateway.client_idle);
+    let mut exchange = Detach(Some(Box::pin(run(gateway, client))));
     std::future::poll_fn(move |context| {
         exchange.0.take_if(|exchange| exchange.as_mut().poll(context).is_ready());
         match response.try_recv() {
@@ -96,7 +97,8 @@ impl<C: Downstream> Proxy<C> {
     async fn take(&mut self, step: Step) -> Step {
         let event = match step {
             Step::ReadRequest { timeout_ms } => {
-                match timeout(Duration::from_millis(timeout_ms), self.client.read()).await {
+                match timeout(Duration::from_millis(timeout_ms).min(self.gateway.client_idle), self.client.read()).await
+                {
                     Ok(Ok(Some(chunk))) => return self.call.advance(Event::RequestChunk(&chunk)).await,
                     Ok(Ok(None)) => Event::RequestEnd,
                     Ok(Err(_)) => Event::ClientLeft,
