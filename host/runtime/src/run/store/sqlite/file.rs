@@ -25,7 +25,7 @@ pub(super) enum Problem {
         known = MIGRATIONS.len()
     )]
     Newer(usize),
-    #[error("this ledger is corrupt, and was left as it is; restore it from a backup")]
+    #[error("this ledger is corrupt; restore it from a backup")]
     Corrupt,
     #[error("cannot be created: {0}")]
     Create(#[from] io::Error),

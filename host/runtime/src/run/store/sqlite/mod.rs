@@ -11,7 +11,7 @@ mod table;
 use std::fmt;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::{Duration, SystemTime};
 
 use agentwicket_core::ledger::{Answer, Consult, Operation};
@@ -41,6 +41,8 @@ struct Shared {
     table: Mutex<Table>,
     /// Set by a failed write. Until one works again, new work is refused before it reaches an agent.
     is_failing: AtomicBool,
+    /// Damage does not mend, even though some writes still work, so new work stays refused.
+    corruption: OnceLock<StoreError>,
 }
 
 #[derive(Debug)]
@@ -55,7 +57,9 @@ pub(super) struct Scan<'a> {
 impl Sqlite {
     pub async fn open(path: PathBuf) -> Result<Self, StoreError> {
         let open = move || match file::open(&path).and_then(|connection| Ok(Table::new(connection)?)) {
-            Ok(table) => Ok(Shared { path, table: table.into(), is_failing: false.into() }),
+            Ok(table) => {
+                Ok(Shared { path, table: table.into(), is_failing: false.into(), corruption: OnceLock::new() })
+            }
             Err(error) => Err(StoreError(format!("{}: {error}", path.display()))),
         };
         let shared = Arc::new(spawn_blocking(open).await.map_err(|_| stopped())??);
@@ -72,6 +76,10 @@ impl Sqlite {
     }
 
     pub async fn consult(&self, consult: Consult, now_ms: u64) -> Answers {
+        if let Some(error) = self.shared.corruption.get().filter(|_| consult.operations.contains(&Operation::CheckRoom))
+        {
+            return Err(error.clone());
+        }
         if consult.operations == [Operation::CheckRoom] && !self.shared.is_failing.load(Ordering::Relaxed) {
             return Ok(vec![Answer::Done]);
         }
@@ -119,7 +127,12 @@ impl Shared {
     }
 
     fn explain(&self, error: rusqlite::Error) -> StoreError {
-        StoreError(format!("{}: {}", self.path.display(), file::Problem::from(error)))
+        let problem = file::Problem::from(error);
+        let error = StoreError(format!("{}: {problem}", self.path.display()));
+        if matches!(problem, file::Problem::Corrupt) {
+            self.corruption.get_or_init(|| error.clone());
+        }
+        error
     }
 }
 
