@@ -67,13 +67,6 @@ impl<'a> Members<'a> {
         serde_json::from_str(self.get(name)?.get()).ok()
     }
 
-    /// Whether there is a member with this name, and each one, in any letter case, is a string that passes `test`.
-    pub fn all_strings(&self, name: &str, test: impl Fn(&str) -> bool) -> bool {
-        let mut values = self.0.iter().filter(|(key, _)| key.eq_ignore_ascii_case(name)).peekable();
-        values.peek().is_some()
-            && values.all(|(_, value)| serde_json::from_str(value.get()).is_ok_and(|text: String| test(&text)))
-    }
-
     pub fn edit(&self, edit: impl FnMut(&str, &'a RawValue) -> Edit) -> Edit {
         self.edit_and_add(None, edit)
     }

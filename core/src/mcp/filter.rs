@@ -1,6 +1,7 @@
 //! Takes what is hidden out of a message, at every place where the protocol puts a name or a URI.
 //!
 //! It goes by the message's shape and not by the request's method, since a result can also arrive on a resumed `GET`.
+//! Keys are compared folded: Go ignores their letter case, and Python's models also take them in snake case.
 
 use alloc::string::{String, ToString};
 use alloc::vec::Vec;
@@ -9,7 +10,7 @@ use serde_json::value::RawValue;
 
 use super::allowlist::Allowlists;
 use super::methods::Revision;
-use crate::json::{Edit, Members};
+use crate::json::{Edit, Members, folded};
 
 pub(crate) struct Filter<'a> {
     pub allowed: &'a Allowlists,
@@ -32,7 +33,7 @@ impl Filter<'_> {
 
     /// Whether a client's answer to the server names something hidden.
     pub(super) fn refuses_answer(&self, result: &RawValue) -> bool {
-        let edit = Edit::members(result, |key, content| match key.eq_ignore_ascii_case("content") {
+        let edit = Edit::members(result, |key, content| match spells(key, "content") {
             true if !is_form(content) => self.blocks(content, &mut Vec::new()),
             _ => Edit::Keep,
         });
@@ -60,27 +61,27 @@ impl Filter<'_> {
     /// A task embeds its outcome, but that outcome embeds nothing more.
     fn result(&self, result: &RawValue, may_embed: bool) -> Edit {
         Edit::object(result, |result| {
-            let has = |name| result.get(name).is_some();
+            let has = |name| values(&result, name).next().is_some();
             let is_list = LISTS.into_iter().any(has);
             let is_private = is_list || self.has_callers || has("contents") && !self.allowed.hides_nothing();
             let added = (self.is_stateless && is_list && !has("cacheScope")).then_some("\"cacheScope\":\"private\"");
-            result.edit_and_add(added, |key, value| match key {
+            result.edit_and_add(added, |key, value| match &*folded(key) {
                 "tools" => Edit::items(value, |tool| self.tool(tool)),
                 "prompts" => {
-                    keep_items(value, |prompt| prompt.all_strings("name", |name| self.allowed.prompts.allows(name)))
+                    keep_items(value, |prompt| all_strings(prompt, "name", |name| self.allowed.prompts.allows(name)))
                 }
                 "resources" | "contents" => keep_items(value, |resource| self.has_allowed_uri(resource)),
-                "resourceTemplates" => {
-                    keep_items(value, |it| it.all_strings("uriTemplate", |uri| self.allowed.allows_uri(uri)))
+                "resourcetemplates" => {
+                    keep_items(value, |it| all_strings(it, "uriTemplate", |uri| self.allowed.allows_uri(uri)))
                 }
                 "content" => self.blocks(value, &mut Vec::new()),
                 "messages" => self.messages(value),
                 "result" if may_embed => self.result(value, false),
-                "inputRequests" if may_embed => {
+                "inputrequests" if may_embed => {
                     Edit::members(value, |_, call| at(call, &["params"], &|params| self.sampling(params)))
                 }
-                "cacheScope" if is_private && value.get() != PRIVATE => Edit::Replace(PRIVATE.into()),
-                "supportedVersions" => {
+                "cachescope" if is_private && value.get() != PRIVATE => Edit::Replace(PRIVATE.into()),
+                "supportedversions" => {
                     Edit::items(value, |version| Edit::keep_if(is_string(version, |it| Revision::parse(it).is_some())))
                 }
                 _ => self.task_page(key, value),
@@ -89,11 +90,11 @@ impl Filter<'_> {
     }
 
     fn task_page(&self, key: &str, value: &RawValue) -> Edit {
-        match (key, self.own_tasks) {
+        match (&*folded(key), self.own_tasks) {
             ("tasks", Some((own, _))) => {
-                keep_items(value, |task| task.all_strings("taskId", |id| own.binary_search(&id.into()).is_ok()))
+                keep_items(value, |task| all_strings(task, "taskId", |id| own.binary_search(&id.into()).is_ok()))
             }
-            ("nextCursor", Some((_, cursor))) if value.get() != "null" => {
+            ("nextcursor", Some((_, cursor))) if value.get() != "null" => {
                 Edit::Replace(serde_json::Value::from(cursor).to_string())
             }
             _ => Edit::Keep,
@@ -102,7 +103,7 @@ impl Filter<'_> {
 
     fn tool(&self, tool: &RawValue) -> Edit {
         Edit::object(tool, |tool| {
-            if !tool.all_strings("name", |name| self.allowed.tools.allows(name)) {
+            if !all_strings(&tool, "name", |name| self.allowed.tools.allows(name)) {
                 return Edit::Drop;
             }
             // The Apps extension points a tool at a resource, in one of two spellings.
@@ -111,12 +112,12 @@ impl Filter<'_> {
                 "ui/resourceUri" => self.uri(value),
                 _ => Edit::Keep,
             };
-            tool.edit(|key, meta| if key == "_meta" { Edit::members(meta, in_meta) } else { Edit::Keep })
+            tool.edit(|key, meta| if spells(key, "_meta") { Edit::members(meta, in_meta) } else { Edit::Keep })
         })
     }
 
     fn sampling(&self, params: &RawValue) -> Edit {
-        Edit::members(params, |key, value| match key {
+        Edit::members(params, |key, value| match &*folded(key) {
             "tools" => Edit::items(value, |tool| self.tool(tool)),
             "messages" => self.messages(value),
             _ => Edit::Keep,
@@ -129,7 +130,7 @@ impl Filter<'_> {
         Edit::items(messages, |message| {
             let mut is_empty = false;
             let edit = Edit::members(message, |key, content| {
-                let edit = if key == "content" { self.blocks(content, &mut hidden_uses) } else { Edit::Keep };
+                let edit = if spells(key, "content") { self.blocks(content, &mut hidden_uses) } else { Edit::Keep };
                 is_empty |= edit == Edit::Drop || matches!(&edit, Edit::Replace(text) if text == "[]");
                 edit
             });
@@ -143,14 +144,14 @@ impl Filter<'_> {
             Edit::object(block, |block| {
                 // Some readers infer a missing `type` from the other members.
                 let is_tool_use = has_type(&block, "tool_use") || values(&block, "input").next().is_some();
-                if is_tool_use && !block.all_strings("name", |name| self.allowed.tools.allows(name)) {
+                if is_tool_use && !all_strings(&block, "name", |name| self.allowed.tools.allows(name)) {
                     hidden_uses.extend(block.string("id"));
                     return Edit::Drop;
                 }
                 if !self.shows(&block) || block.string("toolUseId").is_some_and(|id| hidden_uses.contains(&id)) {
                     return Edit::Drop;
                 }
-                block.edit(|key, inner| match key.eq_ignore_ascii_case("content") {
+                block.edit(|key, inner| match spells(key, "content") {
                     true => keep_items(inner, |inner| self.shows(inner)),
                     false => Edit::Keep,
                 })
@@ -167,7 +168,7 @@ impl Filter<'_> {
     }
 
     fn has_allowed_uri(&self, object: &Members<'_>) -> bool {
-        object.all_strings("uri", |uri| self.allowed.allows_uri(uri))
+        all_strings(object, "uri", |uri| self.allowed.allows_uri(uri))
     }
 
     fn uri(&self, uri: &RawValue) -> Edit {
@@ -175,9 +176,22 @@ impl Filter<'_> {
     }
 }
 
-/// The values of the members with this name in any letter case, which is how Go reads them.
+fn spells(key: &str, name: &str) -> bool {
+    fn letters(text: &str) -> impl Iterator<Item = u8> {
+        text.bytes().filter(|&byte| byte != b'_').map(|byte| byte.to_ascii_lowercase())
+    }
+    if key.is_ascii() { letters(key).eq(letters(name)) } else { letters(&folded(key)).eq(letters(name)) }
+}
+
+/// Whether there is a member with this name, and each one is a string that passes `test`.
+fn all_strings(object: &Members<'_>, name: &str, test: impl Fn(&str) -> bool) -> bool {
+    let mut values = values(object, name).peekable();
+    values.peek().is_some() && values.all(|value| is_string(value, &test))
+}
+
+/// The values of the members with this name, in any spelling.
 fn values<'a>(object: &Members<'a>, name: &str) -> impl Iterator<Item = &'a RawValue> {
-    object.0.iter().filter(move |(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, value)| *value)
+    object.0.iter().filter(move |(key, _)| spells(key, name)).map(|(_, value)| *value)
 }
 
 fn has_type(block: &Members<'_>, wanted: &str) -> bool {
@@ -209,5 +223,5 @@ fn keep_items(array: &RawValue, test: impl Fn(&Members<'_>) -> bool) -> Edit {
 /// Edits the value that `keys` lead to.
 fn at(value: &RawValue, keys: &[&str], edit: &dyn Fn(&RawValue) -> Edit) -> Edit {
     let Some((first, rest)) = keys.split_first() else { return edit(value) };
-    Edit::members(value, |key, member| if key == *first { at(member, rest, edit) } else { Edit::Keep })
+    Edit::members(value, |key, member| if spells(key, first) { at(member, rest, edit) } else { Edit::Keep })
 }
