@@ -1,11 +1,12 @@
 import contextlib
+import functools
 import ssl
 
 import httpx
 import pytest
 
 from harness import client as clients
-from harness import replica, wire
+from harness import mcp, replica, wire
 from harness.backend import Backend
 from harness.gateway import Gateway, configuration
 from harness.process import PATIENCE_SECONDS
@@ -116,3 +117,16 @@ def client(drivers, client_sdk, transport, deployment):
 def sdks_agree_on_push_configs(agent_sdk, client):
     """Over 0.3 REST, the JavaScript server wants a bare config and the Python client sends it wrapped."""
     return (agent_sdk, client.version, client.transport) != ("js", "0.3", "HTTP+JSON")
+
+
+@pytest.fixture(scope="session")
+def mcp_servers(tmp_path_factory):
+    """Gives two replicas of an SDK's MCP server, by name. Tests share them, so none may stop one."""
+    with contextlib.ExitStack() as stack:
+
+        @functools.cache
+        def replicas(sdk):
+            folders = {name: tmp_path_factory.mktemp("server") for name in ("a", "b")}
+            return {name: stack.enter_context(mcp.McpReplica(sdk, name, folder)) for name, folder in folders.items()}
+
+        yield replicas

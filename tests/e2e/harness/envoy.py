@@ -28,7 +28,9 @@ class Envoy:
         with self._access_log.open("ab") as out, self._log.open("ab") as log:
             self.process = subprocess.Popen(command, cwd=directory, stdout=out, stderr=log)
         try:
-            self._admin = wait_until(lambda: self._is_running() and admin.exists() and admin.read_text(), "Envoy starts")
+            self._admin = wait_until(
+                lambda: self._is_running() and admin.exists() and admin.read_text(), "Envoy starts"
+            )
             [listener] = wait_until(lambda: self.ask("listeners?format=json").get("listener_statuses"), "Envoy listens")
         except BaseException:
             self.kill()
