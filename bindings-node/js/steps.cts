@@ -29,6 +29,10 @@ export interface Summary {
   status: number | null;
   reason: string | null;
   durationMs: number;
+  /** The counts in the last `usage` object that the upstream reported. */
+  usage: [name: string, count: number][];
+  /** The values that `log_attributes` names, as JSON text. */
+  attributes: [name: string, json: string][];
   [field: string]: unknown;
 }
 

@@ -50,6 +50,10 @@ pub struct Decision {
     /// The configured attributes that the request has, each as JSON text.
     #[napi(ts_type = "Readonly<Record<string, string>>")]
     pub attributes: BTreeMap<String, String>,
+    /// What the resource's `metadata` settings say about the call, as the text of a JSON object.
+    pub metadata: Option<String>,
+    /// The second output of those settings, likewise.
+    pub filter_state: Option<String>,
 }
 
 impl From<&core::Decision<'_>> for Decision {
@@ -76,6 +80,8 @@ impl From<&core::Decision<'_>> for Decision {
             kind: decision.kind().map(|it| it.as_str().into()),
             streaming: decision.streaming(),
             attributes: decision.attributes().map(|(name, value)| (name.into(), value.into())).collect(),
+            metadata: decision.metadata().map(Into::into),
+            filter_state: decision.filter_state().map(Into::into),
         }
     }
 }

@@ -163,6 +163,18 @@ impl Decision {
         self.rest.attributes().collect()
     }
 
+    /// What the resource's `metadata` settings say about the call, as the text of a JSON object.
+    #[getter]
+    fn metadata(&self) -> Option<&str> {
+        self.rest.metadata()
+    }
+
+    /// The second output of those settings, likewise.
+    #[getter]
+    fn filter_state(&self) -> Option<&str> {
+        self.rest.filter_state()
+    }
+
     /// `if engine.inspect(body):` must not let an invalid request through.
     fn __bool__(&self) -> bool {
         self.rest.valid()

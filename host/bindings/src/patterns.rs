@@ -28,7 +28,8 @@ impl<T> Patterns<T> {
     /// decision has more of its own than [`own_texts`], or there is no room for another pattern.
     #[inline]
     pub fn find(&self, decision: &Decision<'_>, make: impl Fn(u8) -> T) -> Option<&T> {
-        if !decision.valid() || decision.attributes().len() > 0 {
+        let has_outputs = decision.metadata().is_some() || decision.filter_state().is_some();
+        if !decision.valid() || decision.attributes().len() > 0 || has_outputs {
             return None;
         }
         (0..).zip(&self.0).find_map(|(number, slot)| {

@@ -1,5 +1,7 @@
 //! The core behind the `agentwicket:engine` WIT package.
 
+#![cfg_attr(not(target_family = "wasm"), allow(dead_code, unused_imports, reason = "only the exports use this code"))]
+
 #[path = "../../convert.rs"]
 mod convert;
 
@@ -12,8 +14,11 @@ mod wit {
         Entry, Guest as LedgerGuest, GuestMemoryLedger, Key, Lifetime, ListedTask, Operation, OwnRecord, Quota,
         TaskPage, TaskQuery,
     };
+    #[cfg(target_family = "wasm")]
     use crate::Component;
 
+    // A native linker cannot take the names of these exports.
+    #[cfg(target_family = "wasm")]
     export!(Component with_types_in self);
 }
 
