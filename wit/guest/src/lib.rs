@@ -1,8 +1,5 @@
 //! The core behind the `agentwicket:engine` WIT package.
 
-// Native linkers refuse the names that a component exports.
-#![cfg(any(target_family = "wasm", clippy))]
-
 #![cfg_attr(not(target_family = "wasm"), allow(dead_code, unused_imports, reason = "only the exports use this code"))]
 
 #[path = "../../convert.rs"]
