@@ -85,6 +85,7 @@ impl Site {
         let takes_api_keys = credentials.is_some_and(|credentials| !credentials.api_keys.is_empty());
         let has_source = credentials.is_none() || takes_tokens || takes_api_keys;
         root.key("auth").require(has_source, "give jwt or api_keys, or write `auth: none`")?;
+        config.admin.iter().try_for_each(|admin| admin.check(&root.key("admin"), credentials.is_some()))?;
         let has_auth = !matches!(config.auth, None | Some(Auth::None));
 
         let mut hosts = root.each("allowed_hosts", &config.allowed_hosts, |place, host| {

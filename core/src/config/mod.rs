@@ -1,5 +1,6 @@
 //! The settings, as plain data. One file serves every embedding, so it also holds what only hosts read.
 
+mod admin;
 mod auth;
 mod error;
 mod filters;
@@ -11,6 +12,7 @@ mod resource;
 use alloc::string::String;
 use alloc::vec::Vec;
 
+pub use admin::{Admin, AdminGateway};
 pub use auth::{ApiKey, Auth, Claims, Credentials, Jwt, Secret};
 pub(crate) use error::Place;
 pub use error::{ConfigError, Segment};
@@ -53,15 +55,6 @@ pub struct Config {
     pub resources: Vec<Resource>,
     /// The gateway's listener for operators. Without this there is none.
     pub admin: Option<Admin>,
-}
-
-/// The gateway's listener for operators.
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields, expecting = "a mapping with listen")]
-#[non_exhaustive]
-pub struct Admin {
-    /// Its address. The default is `127.0.0.1:9090`.
-    pub listen: Option<String>,
 }
 
 /// The gateway's own certificate.

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use agentwicket_core::config::{Auth, Ownership, ResourceKind};
+use agentwicket_core::config::{AdminGateway, Auth, Ownership, ResourceKind};
 use agentwicket_core::{Config, Engine};
 use agentwicket_runtime::{Authenticator, Runtime, Settings, SettingsError, Store};
 use anyhow::Context;
@@ -29,6 +29,14 @@ pub struct Gateway {
     pub client_idle: Duration,
     /// Whether any resource has `ownership: observe`.
     pub is_observing: bool,
+    gateways: Vec<AdminGateway>,
+}
+
+impl Gateway {
+    /// The `admin.gateways` that are in force.
+    pub fn gateways(&self) -> Vec<AdminGateway> {
+        self.gateways.clone()
+    }
 }
 
 /// Settings that have passed every check that needs no socket and no ledger.
@@ -111,8 +119,15 @@ impl Blueprint {
         let fleet = Fleet::start(runtime.clone(), self.dialer, &self.dns, &self.engine).await;
         let is_observing = self.config.resources.iter().any(|resource| resource.ownership == Ownership::Observe);
         let client_idle = listener::client_idle(&self.settings)?;
-        let gateway =
-            Arc::new(Gateway { runtime, fleet, shutdown: Shutdown::new(self.grace), client_idle, is_observing });
+        let gateways = self.config.admin.map(|admin| admin.gateways).unwrap_or_default();
+        let gateway = Arc::new(Gateway {
+            runtime,
+            fleet,
+            shutdown: Shutdown::new(self.grace),
+            client_idle,
+            is_observing,
+            gateways,
+        });
         if let Some(socket) = admin_socket {
             tracing::info!("admin listening on http://{}", socket.local_addr()?);
             admin::start(gateway.clone(), socket);

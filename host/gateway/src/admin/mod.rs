@@ -1,11 +1,17 @@
 //! The listener for operators.
 
+mod access;
+mod api;
+mod error;
+mod gateways;
+
 use std::sync::Arc;
 
-use axum::Router;
+use api::Api;
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::routing::get;
+use error::ApiError;
 use tokio::net::TcpListener;
 
 use crate::gateway::Gateway;
@@ -14,7 +20,14 @@ pub const DEFAULT_LISTEN: &str = "127.0.0.1:9090";
 
 /// Serves until the process ends, so that probes are answered while the gateway drains.
 pub fn start(gateway: Arc<Gateway>, socket: TcpListener) {
-    let routes = Router::new().route("/healthz", get("ok\n")).route("/readyz", get(readiness)).with_state(gateway);
+    let mut api = Api::new();
+    gateways::add(&mut api);
+    let routes = api
+        .into_router()
+        .route("/healthz", get("ok\n"))
+        .route("/readyz", get(readiness))
+        .fallback(async || ApiError::not_found("there is nothing at this path"))
+        .with_state(gateway);
     tokio::spawn(axum::serve(socket, routes).into_future());
 }
 
