@@ -169,6 +169,13 @@ def running(command: list[str], port: int) -> Iterator[int]:
             process.kill()
 
 
+def wait_until_serving(port: int) -> None:
+    """The gateway listens before it has opened its ledger, and start-up is not what is measured."""
+    with contextlib.closing(http.client.HTTPConnection(LOOPBACK, port)) as connection:
+        connection.request("GET", "/.well-known/agent-card.json")
+        connection.getresponse()
+
+
 def cpu_microseconds(pid: int) -> float:
     after_name = Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2]
     user_ticks, system_ticks = map(int, after_name.split()[11:13])
@@ -234,6 +241,7 @@ def measure(options: argparse.Namespace, bodies: dict[str, bytes]) -> dict[str, 
                 for proxy, command in commands.items():
                     with running(command, port) as pid:
                         if guard and proxy == "agentwicket":
+                            wait_until_serving(port)
                             before = guard.progress()
                             cpu, answered = cost_under([*load, guard.header], pid, agent_port)
                             guard.verify(before, answered)

@@ -15,7 +15,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from proxy import LOOPBACK, agent, agentwicket, free_ports, program, running
+from proxy import LOOPBACK, agent, agentwicket, free_ports, program, running, wait_until_serving
 
 CALLERS = [f"user-{number:031}" for number in range(100)]
 FIGURES = {
@@ -60,6 +60,7 @@ def main() -> None:
         stack.enter_context(running(server, store_port))
         stack.enter_context(running(agent(directory, agent_port), agent_port))
         stack.enter_context(running(agentwicket(directory, port, agent_port, **settings), port))
+        wait_until_serving(port)
         connection = stack.enter_context(contextlib.closing(http.client.HTTPConnection(LOOPBACK, port)))
         message = {"kind": "message", "messageId": "1", "role": "user", "parts": [{"kind": "text", "text": "hello"}]}
         callers = [CALLERS[number % len(CALLERS)] for number in range(tasks)]

@@ -11,7 +11,7 @@ use crate::run::store::record::{decode_lifetime, encode_lifetime};
 
 /// How far back `changes` reaches. A process that falls further behind reads every row again.
 const CHANGES_KEPT: i64 = if cfg!(test) { 500 } else { 1_000_000 };
-/// A purge takes this many rows more than were added since the last, so it gains on any backlog.
+/// A purge takes this many rows more than were added to expire since the last, so it gains on any backlog.
 const PURGE_LEAD: i64 = 100;
 const MAX_PURGE: i64 = 4000;
 
@@ -95,7 +95,7 @@ impl Table {
             "INSERT INTO records VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
             (self.newest, row.resource, row.kind, row.id, row.owner, row.data, &*entry.replica, lifetime, expires_ms),
         )?;
-        self.added_since_purge += 1;
+        self.added_since_purge += i64::from(expires_ms.is_some());
         self.add(self.index.mark(self.newest, row));
         Ok(())
     }
