@@ -83,7 +83,7 @@ def test_sigterm_ends_a_stream_between_events(start_gateway, backend, http, body
 def test_gateway_is_ready_until_sigterm_and_alive_until_it_has_drained(start_gateway, backend, http):
     gateway, was_alive = start_gateway(backend, admin={"listen": "127.0.0.1:0"}), Gate()
     [admin] = re.findall(r"admin listening on (\S+)", gateway.log)
-    assert [http.get(admin + path).status_code for path in ("/healthz", "/readyz", "/")] == [200, 200, 404]
+    assert [http.get(admin + path).status_code for path in ("/healthz", "/readyz", "/other")] == [200, 200, 404]
     assert http.get(f"{gateway.url}/readyz").status_code == 404
 
     def stop_the_gateway_and_answer_late(exchange):

@@ -24,6 +24,8 @@ pub struct Admin {
     pub encryption_keys: Vec<Secret>,
     /// A file with those keys, one on each line. With SQLite the default is a file that is made beside the database.
     pub encryption_key_file: Option<String>,
+    /// How many of the newest operations are kept for each resource, and for each gateway. The default is 1,000.
+    pub operations_kept: Option<u32>,
 }
 
 /// A group of published resources, and the tenant that it belongs to.

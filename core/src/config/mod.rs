@@ -47,6 +47,8 @@ pub struct Config {
     pub client_idle_seconds: Option<f64>,
     /// How long running calls and streams get to finish after SIGTERM.
     pub shutdown_grace_seconds: Option<f64>,
+    /// Where each exchange is written as a line of JSON: `stdout`, `stderr` or a file.
+    pub access_log: Option<String>,
     /// How callers are identified.
     pub auth: Option<Auth>,
     /// Whether the engine runs inside the app that it guards, as middleware does.

@@ -1,6 +1,7 @@
 //! What an exchange came to, for logs and metrics. It holds no payload and no credential.
 
-use alloc::string::String;
+use alloc::borrow::Cow;
+use alloc::string::{String, ToString};
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 
@@ -45,31 +46,31 @@ crate::named_enum! {
 
 /// The record of one exchange. It is the same for the same call in every version and binding.
 #[derive(Clone, Debug, PartialEq, Serialize, serde::Deserialize)]
-pub struct Summary {
+pub struct Summary<Text = String> {
     /// The resource that the request was for.
-    pub resource: Option<String>,
+    pub resource: Option<Text>,
     /// Its protocol.
     pub protocol: Option<Protocol>,
     /// How the request was carried.
     pub binding: Option<Binding>,
     /// The protocol's version.
-    pub version: Option<String>,
+    pub version: Option<Text>,
     /// The method, if it is a known one.
-    pub method: Option<String>,
+    pub method: Option<Text>,
     /// The method's group.
     pub family: Option<Family>,
     /// The caller's tenant.
-    pub tenant: Option<String>,
+    pub tenant: Option<Text>,
     /// The caller, or the user it acted for.
-    pub principal: Option<String>,
+    pub principal: Option<Text>,
     /// The task that the request or its reply named.
-    pub task_id: Option<String>,
+    pub task_id: Option<Text>,
     /// The context that the request or its reply named.
-    pub context_id: Option<String>,
+    pub context_id: Option<Text>,
     /// The last state that the task was seen in, as 0.3 spells it.
-    pub task_state: Option<String>,
+    pub task_state: Option<Text>,
     /// The replica that was last tried.
-    pub replica: Option<String>,
+    pub replica: Option<Text>,
     /// How that replica was chosen.
     pub affinity: Option<Affinity>,
     /// How the exchange ended.
@@ -79,7 +80,7 @@ pub struct Summary {
     /// Why the engine refused or failed.
     pub reason: Option<Reason>,
     /// The same, for a person.
-    pub message: Option<String>,
+    pub message: Option<Text>,
     /// What `ownership: observe` let through.
     pub would_refuse: Option<Reason>,
     /// The code of the upstream's JSON-RPC error.
@@ -98,6 +99,40 @@ pub struct Summary {
     pub usage: Vec<(String, f64)>,
     /// The values that `log_attributes` names, as JSON text.
     pub attributes: Vec<(String, String)>,
+}
+
+impl<Text> Summary<Text> {
+    /// The same record, with its text held in another way.
+    pub fn map<Other>(self, convert: impl Fn(Text) -> Other + Copy) -> Summary<Other> {
+        Summary {
+            resource: self.resource.map(convert),
+            protocol: self.protocol,
+            binding: self.binding,
+            version: self.version.map(convert),
+            method: self.method.map(convert),
+            family: self.family,
+            tenant: self.tenant.map(convert),
+            principal: self.principal.map(convert),
+            task_id: self.task_id.map(convert),
+            context_id: self.context_id.map(convert),
+            task_state: self.task_state.map(convert),
+            replica: self.replica.map(convert),
+            affinity: self.affinity,
+            outcome: self.outcome,
+            status: self.status,
+            reason: self.reason,
+            message: self.message.map(convert),
+            would_refuse: self.would_refuse,
+            error_code: self.error_code,
+            request_bytes: self.request_bytes,
+            response_bytes: self.response_bytes,
+            events: self.events,
+            first_event_ms: self.first_event_ms,
+            duration_ms: self.duration_ms,
+            usage: self.usage,
+            attributes: self.attributes,
+        }
+    }
 }
 
 /// The parts of a [`Summary`] that are counted along the way.
@@ -120,26 +155,31 @@ pub(super) struct Tally {
 impl super::Exchange {
     /// What the exchange has come to so far.
     pub fn summary(&self) -> Summary {
+        self.borrowed_summary().map(Cow::into_owned)
+    }
+
+    /// The same without copies of its text, for a host that records every exchange.
+    pub fn borrowed_summary(&self) -> Summary<Cow<'_, str>> {
         let (decision, tally) = (&self.decision, &self.tally);
         let refusal = decision.refusal();
         Summary {
-            resource: self.resource().map(String::from),
+            resource: self.resource().map(Cow::from),
             protocol: decision.protocol,
             binding: decision.binding,
-            version: decision.version.map(String::from),
-            method: decision.method().map(String::from),
+            version: decision.version.map(Cow::from),
+            method: decision.method().map(Cow::from),
             family: decision.family,
             tenant: self.caller.as_ref().map(|caller| caller.tenant().into()),
             principal: self.caller.as_ref().map(|caller| caller.subject().into()),
-            task_id: decision.task_id().or(self.known.task.as_deref()).map(String::from),
-            context_id: decision.context_id().or(self.known.context.as_deref()).map(String::from),
-            task_state: tally.task_state.map(String::from),
-            replica: tally.replica.as_deref().map(String::from),
+            task_id: decision.task_id().or(self.known.task.as_deref()).map(Cow::from),
+            context_id: decision.context_id().or(self.known.context.as_deref()).map(Cow::from),
+            task_state: tally.task_state.map(Cow::from),
+            replica: tally.replica.as_deref().map(Cow::from),
             affinity: tally.affinity,
             outcome: self.outcome(),
             status: tally.status,
             reason: refusal.map(|refusal| refusal.reason),
-            message: refusal.map(alloc::string::ToString::to_string),
+            message: refusal.map(|refusal| refusal.to_string().into()),
             would_refuse: tally.would_refuse,
             error_code: tally.error_code,
             request_bytes: tally.request_bytes as u64,

@@ -5,13 +5,14 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use agentwicket_core::config::{AdminGateway, Auth, Ownership, ResourceKind};
+use agentwicket_core::config::{AdminGateway, Auth, ResourceKind};
 use agentwicket_core::{Config, Engine};
 use agentwicket_runtime::{Authenticator, Runtime, Settings, SettingsError, Store};
 use anyhow::Context;
 use tokio_rustls::TlsAcceptor;
 
 use crate::listener::{self, Front, Server};
+use crate::observe::{Observer, Plan};
 use crate::shutdown::Shutdown;
 use crate::upstream::{Dialer, Dns, Fleet};
 use crate::{admin, decider, tls};
@@ -27,8 +28,8 @@ pub struct Gateway {
     pub fleet: Arc<Fleet>,
     pub shutdown: Shutdown,
     pub client_idle: Duration,
-    /// Whether any resource has `ownership: observe`.
-    pub is_observing: bool,
+    /// `None` with neither an admin listener nor an access log.
+    pub observer: Option<Arc<Observer>>,
     gateways: Vec<AdminGateway>,
 }
 
@@ -50,6 +51,7 @@ pub struct Blueprint {
     dialer: Dialer,
     pub dns: Dns,
     grace: Duration,
+    observing: Plan,
     /// A WebAssembly component to run in place of the linked-in engine.
     pub component: Option<PathBuf>,
     pub front: Front,
@@ -76,6 +78,7 @@ impl Blueprint {
             acceptor: config.tls.as_ref().map(|files| tls::acceptor(&settings, files)).transpose()?,
             dialer: Dialer::new(tls::extra_roots(&settings, config.upstream_ca.as_deref())?),
             grace: grace.map_err(|_| settings.error(&["shutdown_grace_seconds"], "must be 0 or more"))?,
+            observing: Plan::new(&settings, &config)?,
             settings,
             config,
             engine,
@@ -117,17 +120,12 @@ impl Blueprint {
         let decider = decider::open(&self.settings, self.component.as_deref())?;
         let runtime = Runtime::start(&self.settings, decider).await?;
         let fleet = Fleet::start(runtime.clone(), self.dialer, &self.dns, &self.engine).await;
-        let is_observing = self.config.resources.iter().any(|resource| resource.ownership == Ownership::Observe);
+        let observer = self.observing.start(&self.settings).await?;
         let client_idle = listener::client_idle(&self.settings)?;
         let gateways = self.config.admin.map(|admin| admin.gateways).unwrap_or_default();
-        let gateway = Arc::new(Gateway {
-            runtime,
-            fleet,
-            shutdown: Shutdown::new(self.grace),
-            client_idle,
-            is_observing,
-            gateways,
-        });
+        let gateway =
+            Arc::new(Gateway { runtime, fleet, shutdown: Shutdown::new(self.grace), client_idle, observer, gateways });
+        gateway.observer.iter().for_each(|observer| observer.attach(&gateway));
         if let Some(socket) = admin_socket {
             tracing::info!("admin listening on http://{}", socket.local_addr()?);
             admin::start(gateway.clone(), socket);

@@ -109,6 +109,9 @@ impl Server {
         if !drained {
             tracing::warn!("stopping with {} calls unfinished", gateway.runtime.running_calls());
         }
+        if let Some(observer) = &gateway.observer {
+            observer.close().await;
+        }
     }
 
     async fn accept(&self, connections: &GracefulShutdown) {

@@ -7,6 +7,7 @@ mod decider;
 mod ext_proc;
 mod gateway;
 mod listener;
+mod observe;
 mod proxy;
 mod shutdown;
 mod tls;

@@ -2,8 +2,11 @@
 
 mod access;
 mod api;
+mod console;
 mod error;
 mod gateways;
+mod metrics;
+mod operations;
 
 use std::sync::Arc;
 
@@ -22,8 +25,11 @@ pub const DEFAULT_LISTEN: &str = "127.0.0.1:9090";
 pub fn start(gateway: Arc<Gateway>, socket: TcpListener) {
     let mut api = Api::new();
     gateways::add(&mut api);
+    operations::add(&mut api);
     let routes = api
         .into_router()
+        .merge(console::routes())
+        .route("/metrics", get(metrics::scrape))
         .route("/healthz", get("ok\n"))
         .route("/readyz", get(readiness))
         .fallback(async || ApiError::not_found("there is nothing at this path"))

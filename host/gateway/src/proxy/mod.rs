@@ -19,12 +19,13 @@ use client::Client;
 pub use downstream::{Downstream, Original};
 use futures_util::future::join_all;
 use hyper::body::Incoming;
-use hyper::header::{CONTENT_ENCODING, HeaderMap, HeaderValue};
+use hyper::header::{CONTENT_ENCODING, CONTENT_TYPE, HeaderMap, HeaderValue};
 use hyper::{Request, Response};
 use tokio::sync::oneshot;
 use tokio::time::timeout;
 
 use crate::gateway::Gateway;
+use crate::observe::{Observer, OpenStream, Trace};
 use crate::upstream::{Arrival, Upstream};
 
 type Task = Pin<Box<dyn Future<Output = ()> + Send>>;
@@ -62,23 +63,30 @@ pub async fn handle(
 
 /// Runs one exchange to its end.
 pub async fn run(gateway: Arc<Gateway>, client: impl Downstream) {
-    let (call, mut step) = {
+    let (trace, (call, mut step)) = {
         let original = client.original();
         let lines = headers::lines(&original.headers);
-        gateway.runtime.begin(original.head(&lines)).await
+        (gateway.observer.as_ref().map(|_| Trace::of(&lines)), gateway.runtime.begin(original.head(&lines)).await)
     };
-    let mut proxy =
-        Proxy { gateway, call, client, upstream: None, upstream_headers: HeaderMap::new(), draining: false };
+    let mut proxy = Proxy {
+        gateway,
+        call,
+        client,
+        upstream: None,
+        upstream_headers: HeaderMap::new(),
+        draining: false,
+        stream: None,
+    };
     let complete = loop {
         step = match step {
             Step::Finish { complete } => break complete,
             step => proxy.take(step).await,
         };
     };
-    let Proxy { gateway, call, mut client, upstream, .. } = proxy;
-    drop(upstream);
+    let Proxy { gateway, call, mut client, upstream, stream, .. } = proxy;
+    drop((upstream, stream));
     client.note(&call);
-    report(&call, gateway.is_observing);
+    report(&call, gateway.observer.as_deref().zip(trace));
     drop(call);
     client.finish(complete).await;
 }
@@ -91,6 +99,7 @@ struct Proxy<C> {
     upstream_headers: HeaderMap,
     /// Whether the exchange has been told of the shutdown.
     draining: bool,
+    stream: Option<OpenStream>,
 }
 
 impl<C: Downstream> Proxy<C> {
@@ -121,6 +130,9 @@ impl<C: Downstream> Proxy<C> {
             }
             Step::Respond(head) => {
                 let head = self.response_head(head);
+                if let Some(observer) = self.gateway.observer.as_ref().filter(|_| is_event_stream(head.headers())) {
+                    self.stream = Some(observer.open_stream());
+                }
                 self.client.respond(head).await
             }
             Step::Emit(bytes) => self.client.emit(bytes).await,
@@ -205,13 +217,22 @@ async fn read_whole(
     }
 }
 
-/// Logs what went wrong or would have been refused, and at the debug level everything else.
-fn report(call: &Call, is_observing: bool) {
-    let is_notable = matches!(call.outcome(), Outcome::Refused | Outcome::Failed)
-        || is_observing && call.summary().would_refuse.is_some();
+fn is_event_stream(headers: &HeaderMap) -> bool {
+    const MEDIA_TYPE: &[u8] = b"text/event-stream";
+    let start = headers.get(CONTENT_TYPE).and_then(|value| value.as_bytes().get(..MEDIA_TYPE.len()));
+    start.is_some_and(|start| start.eq_ignore_ascii_case(MEDIA_TYPE))
+}
+
+/// Records the exchange. Logs what went wrong or would have been refused, and at the debug level everything else.
+fn report(call: &Call, observer: Option<(&Observer, Trace)>) {
+    let summary = call.borrowed_summary();
+    if let Some((observer, trace)) = observer {
+        observer.record(&summary, &trace, call.elapsed());
+    }
+    let is_notable = matches!(summary.outcome, Outcome::Refused | Outcome::Failed) || summary.would_refuse.is_some();
     if is_notable || tracing::enabled!(tracing::Level::DEBUG) {
         // As JSON, an ID that a client chose cannot break the line.
-        let mut fields = serde_json::to_value(call.summary()).unwrap_or_default();
+        let mut fields = serde_json::to_value(summary).unwrap_or_default();
         fields.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
         if is_notable { tracing::warn!("{fields}") } else { tracing::debug!("{fields}") }
     }

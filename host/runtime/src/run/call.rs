@@ -1,9 +1,10 @@
 //! The loop that drives an exchange, as far as it can go without the host.
 
+use std::borrow::Cow;
 use std::sync::Arc;
-use std::time::{Instant, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
-use agentwicket_core::{Event, Lane, Outcome, Step, Summary};
+use agentwicket_core::{Event, Lane, Step, Summary};
 
 use super::{Conversation, Reservation, Runtime};
 
@@ -39,14 +40,19 @@ impl Call {
         self.place.as_ref().map(|(lane, _)| *lane)
     }
 
-    /// How the exchange has gone so far.
-    pub fn outcome(&self) -> Outcome {
-        self.conversation.outcome()
+    /// How long the call has run.
+    pub fn elapsed(&self) -> Duration {
+        self.clock.started.elapsed()
     }
 
     /// What the exchange has come to so far.
     pub fn summary(&self) -> Summary {
         self.conversation.summary()
+    }
+
+    /// The same, without copies of its text.
+    pub fn borrowed_summary(&self) -> Summary<Cow<'_, str>> {
+        self.conversation.borrowed_summary()
     }
 
     pub(super) async fn settle(&mut self, mut step: Step) -> Step {

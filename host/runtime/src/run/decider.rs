@@ -1,9 +1,10 @@
 //! The engine as a runtime sees it, whether it is linked in or runs as a WebAssembly component.
 
+use std::borrow::Cow;
 use std::fmt::Debug;
 use std::sync::Arc;
 
-use agentwicket_core::{Engine, Event, Exchange, Outcome, Replica, Start, Step, Summary, Topology};
+use agentwicket_core::{Engine, Event, Exchange, Replica, Start, Step, Summary, Topology};
 use parking_lot::RwLock;
 
 /// An [`Engine`] and its [`Topology`].
@@ -26,9 +27,9 @@ pub trait Conversation: Debug + Send {
     /// As [`Exchange::summary`].
     fn summary(&self) -> Summary;
 
-    /// The summary's outcome, which may be cheaper to get alone.
-    fn outcome(&self) -> Outcome {
-        self.summary().outcome
+    /// As [`Exchange::borrowed_summary`].
+    fn borrowed_summary(&self) -> Summary<Cow<'_, str>> {
+        self.summary().map(Cow::Owned)
     }
 }
 
@@ -81,7 +82,7 @@ impl Conversation for NativeConversation {
         self.exchange.summary()
     }
 
-    fn outcome(&self) -> Outcome {
-        self.exchange.outcome()
+    fn borrowed_summary(&self) -> Summary<Cow<'_, str>> {
+        self.exchange.borrowed_summary()
     }
 }

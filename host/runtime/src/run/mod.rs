@@ -14,7 +14,7 @@ pub use decider::{Conversation, Decider, Native};
 pub use identity::Authenticator;
 pub use limits::Reservation;
 use limits::{Places, Pool};
-pub use store::{Import, Record, Scan, Store, StoreError};
+pub use store::{Import, Record, Scan, Store, StoreError, journal};
 
 use crate::{Settings, SettingsError};
 

@@ -55,7 +55,7 @@ async fn a_trap_ends_the_running_exchanges_and_keeps_the_replicas_and_the_ledger
     let (mut culprit, _) = runtime.begin(HEAD).await;
     assert_eq!(culprit.advance(Event::RequestChunk(&vec![b' '; MEMORY_BYTES])).await, Step::engine_failed());
     assert_eq!(culprit.advance(Event::Sent).await, Step::Finish { complete: true });
-    assert_eq!((culprit.outcome(), culprit.summary().reason), (Outcome::Failed, Some(Reason::EngineFailed)));
+    assert_eq!((culprit.summary().outcome, culprit.summary().reason), (Outcome::Failed, Some(Reason::EngineFailed)));
 
     let (next, replica) = forward(&runtime, GET_TASK).await;
     assert_eq!((replica, next.summary().affinity), (home, Some(Affinity::Hit)));
@@ -65,7 +65,7 @@ async fn a_trap_ends_the_running_exchanges_and_keeps_the_replicas_and_the_ledger
     assert_eq!(waiting.advance(Event::ResponseHead { status: 200, headers: &[] }).await, Step::engine_failed());
     assert_eq!(streaming.advance(Event::Sent).await, Step::Finish { complete: false });
     drop((answered, waiting, streaming, culprit));
-    assert_eq!((next.outcome(), runtime.running_calls()), (Outcome::Ok, 1));
+    assert_eq!((next.summary().outcome, runtime.running_calls()), (Outcome::Ok, 1));
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! The ledger that `state` names.
 
+pub mod journal;
 mod location;
 mod record;
 mod sqlite;

@@ -5,6 +5,7 @@
 
 mod file;
 mod index;
+pub(super) mod journal;
 mod operations;
 mod table;
 

@@ -1,6 +1,7 @@
 //! The ledger on Valkey or Redis. Each consult is one call of a script, which the server runs atomically.
 
 mod connection;
+pub(super) mod journal;
 mod scan;
 
 use agentwicket_core::Owner;
