@@ -18,17 +18,27 @@ from pathlib import Path
 from proxy import LOOPBACK, agent, agentwicket, free_ports, program, running, wait_until_serving
 
 CALLERS = [f"user-{number:031}" for number in range(100)]
+MEMORY = "Memory, bytes"
 FIGURES = {
     "Commands, with those inside the script": ["total_commands_processed"],
-    "Memory, bytes": ["used_memory"],
+    MEMORY: ["used_memory"],
     "Network, bytes": ["total_net_input_bytes", "total_net_output_bytes"],
     "Append-only file, bytes": ["aof_current_size"],
 }
+# What is left when tasks have expired, with the default retention.
+KEEP_ONLY_CONTEXTS = """for _, key in ipairs(redis.call('KEYS', '*')) do
+    if not key:find(':context:', 1, true) then redis.call('DEL', key) end
+end"""
+
+
+def ask(brand: str, port: int, *command: str) -> str:
+    return subprocess.run(
+        [f"{brand}-cli", "-p", str(port), *command], check=True, capture_output=True, text=True
+    ).stdout
 
 
 def statistics(brand: str, port: int) -> dict[str, float]:
-    text = subprocess.run([f"{brand}-cli", "-p", str(port), "INFO", "all"], check=True, capture_output=True).stdout
-    info = dict(line.split(":", 1) for line in text.decode().splitlines() if ":" in line)
+    info = dict(line.split(":", 1) for line in ask(brand, port, "INFO", "all").splitlines() if ":" in line)
     script = dict(field.split("=") for field in info["cmdstat_evalsha"].split(","))
     figures = {label: sum(float(info[name]) for name in names) for label, names in FIGURES.items()}
     cpu = (float(info["used_cpu_sys"]) + float(info["used_cpu_user"])) * 1e6
@@ -51,6 +61,7 @@ def main() -> None:
         directory = Path(temporary)
         server = [program(f"{brand}-server"), "--bind", LOOPBACK, "--port", str(store_port), "--dir", temporary]
         server += ["--appendonly", "yes", "--save", "", "--auto-aof-rewrite-percentage", "0"]
+        server += ["--lazyfree-lazy-user-del", "no"]
         upstreams = [f"http://{LOOPBACK}:{agent_port}"]
         settings = {
             "state": f"redis://{LOOPBACK}:{store_port}",
@@ -68,9 +79,12 @@ def main() -> None:
         for caller in callers:
             call(connection, caller, "message/send", message=message)
         after = statistics(brand, store_port)
+        ask(brand, store_port, "EVAL", KEEP_ONLY_CONTEXTS, "0")
+        kept = statistics(brand, store_port)[MEMORY] - before[MEMORY]
     print("| For each new task | |\n| --- | --: |")
     for label in before:
         print(f"| {label} | {(after[label] - before[label]) / tasks:,.0f} |")
+    print(f"| Memory that its context keeps, bytes | {kept / tasks:,.0f} |")
 
 
 if __name__ == "__main__":

@@ -33,6 +33,11 @@ def test_connections_that_stall_before_a_request_are_closed(start_gateway, backe
         assert {read_until_closed(connection) for connection in stalled} == {b""}
 
 
+def test_connection_that_is_idle_after_a_request_is_closed(start_gateway, backend):
+    connection = connect(start_gateway(backend, **IDLE), raw_request(wire.send_call()))
+    assert read_until_closed(connection).startswith(b"HTTP/1.1 200")
+
+
 def test_head_that_trickles_for_ever_is_cut_off(start_gateway, backend):
     with connect(start_gateway(backend, **IDLE), b"POST / HTTP/1.1\r\nX-Slow: ") as connection:
         with contextlib.suppress(ConnectionError):

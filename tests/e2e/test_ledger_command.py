@@ -2,12 +2,14 @@
 
 import json
 import re
+import select
 import shlex
+import subprocess
 
 import pytest
 
 from harness import wire
-from harness.gateway import configuration, write_config
+from harness.gateway import BINARY, configuration, write_config
 from harness.process import ROOT
 from harness.stores import AUTH, Valkey, as_caller, exported, ledger
 
@@ -93,6 +95,16 @@ def test_bad_line_is_named_and_earlier_ones_are_kept(tmp_path, line, cause):
     assert done.returncode == 1
     assert re.search(f"line 2: .*{cause}", done.stderr), done.stderr
     assert [line["id"] for line in exported(state)] == ["good"]
+
+
+def test_long_import_reports_progress(tmp_path):
+    command = [BINARY, "ledger", "import", "--state", f"sqlite:{tmp_path}/ledger.db"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        while not select.select([process.stderr], [], [], 0.1)[0]:
+            process.stdin.write(b"".join(seed(wire.new_id()) for _ in range(100)))
+        assert re.fullmatch(rb"imported \d+ records so far\n", process.stderr.readline())
+        process.communicate()
+    assert process.returncode == 0
 
 
 def test_reading_makes_no_ledger(tmp_path):

@@ -177,6 +177,7 @@ def test_new_task_takes_two_round_trips_and_a_follow_up_one(start_gateway, backe
 
     backend.on_call = lambda exchange: exchange.reply(wire.reply({"task": wire.task(task)}))
     assert round_trips(lambda: send(gateway, "alice", taskId=task, contextId=f"context-{task}"))[0] == 1
+    assert round_trips(lambda: send(gateway, "alice", taskId=task))[0] == 1
 
 
 def test_rediss_checks_the_certificate(start_gateway, backend, send, tmp_path, monkeypatch):
