@@ -60,8 +60,8 @@ impl Spelling {
         let text = [name.as_bytes(), b"\":"].concat();
         let (head, tail) = text.split_at(text.len().min(16));
         let number = |byte: fn(u8) -> u8| head.iter().rev().fold(0, |number, &it| number << 8 | u128::from(byte(it)));
-        // With no mask, a name that has to be escaped matches nothing.
-        let is_plain = !name.contains(|letter| letter < ' ' || letter == '"' || letter == '\\');
+        // With no mask, a name that is not plain ASCII matches nothing.
+        let is_plain = name.is_ascii() && !name.contains(|letter| letter < ' ' || letter == '"' || letter == '\\');
         Self {
             head: number(|it| it),
             mask: if is_plain { number(|_| 0xff) } else { 0 },

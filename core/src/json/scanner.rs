@@ -285,9 +285,16 @@ impl Scanner {
             let Some(field) = self.tracker.known_key(nodes, chunk.get(key..).unwrap_or_default()) else {
                 return (pos, next);
             };
-            pos = key + field.spelling.len;
+            // The key's end, the value's start and the value's end are the next three stops. Taking them from one mask
+            // lets the CPU go on to the next member while it still looks up this key.
+            let stops = string::stops_in_block(simd, chunk, key);
+            pos = key + if stops == 0 { field.spelling.len } else { stops.trailing_zeros() as usize + 2 };
             let Some(start) = after_quote(chunk, pos) else { return (pos, Next::Value) };
-            match string::short(simd, chunk, start) {
+            let end = match without_lowest(without_lowest(stops)) {
+                0 => string::short(simd, chunk, start),
+                rest => Some(key + rest.trailing_zeros() as usize).filter(|&end| chunk.get(end) == Some(&b'"')),
+            };
+            match end {
                 Some(end)
                     if end > start
                         && self.tracker.plain_string(field, self.offset + start - 1, self.offset + end + 1) =>
@@ -548,4 +555,9 @@ fn after_quote(chunk: &[u8], pos: usize) -> Option<usize> {
         b' ' if chunk.get(pos + 1) == Some(&b'"') => Some(pos + 2),
         _ => None,
     }
+}
+
+#[inline(always)]
+fn without_lowest(bits: u64) -> u64 {
+    bits & bits.wrapping_sub(1)
 }

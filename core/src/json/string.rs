@@ -36,6 +36,19 @@ pub(super) fn short<S: Simd>(simd: S, chunk: &[u8], from: usize) -> Option<usize
     None
 }
 
+/// Marks the quotes, backslashes and other bytes that end plain ASCII, in up to 64 bytes from `pos`. A chunk that is
+/// shorter than that has no marks.
+#[inline(always)]
+pub(super) fn stops_in_block<S: Simd>(simd: S, chunk: &[u8], pos: usize) -> u64 {
+    let (bytes, overlap) = match (chunk.get(pos..).and_then(<[u8]>::first_chunk), chunk.last_chunk()) {
+        (Some(bytes), _) => (bytes, 0),
+        (None, Some(bytes)) if pos < chunk.len() => (bytes, pos + 64 - chunk.len()),
+        _ => return 0,
+    };
+    let block = Block::load(simd, bytes);
+    (block.stops(Stops::UNCHECKED_UTF8) | block.is(b'\\')) >> overlap
+}
+
 /// Scans any string from `pos`, which is `escape` far into an escape. The chunk lies at `offset` in the text.
 #[inline(never)]
 pub(super) fn any<S: Simd>(

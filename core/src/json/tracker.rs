@@ -82,8 +82,9 @@ pub(super) struct Tracker {
     pub depth: u32,
     /// The kind of the outermost container.
     pub root: Option<Kind>,
-    frame: Frame,
-    outer: [Frame; MAX_PATH],
+    /// One for each of them, after one for the text itself. They stay in place, since copying one just after a write
+    /// to it stalls the CPU.
+    frames: [Frame; MAX_PATH + 1],
     /// The latest capture with each pin, counted from one.
     pub pins: [u32; PINS],
     /// An object that fails its demands in some scope. `params` always does, so it is judged only once the scope is
@@ -142,8 +143,7 @@ impl Tracker {
             next: ROOT,
             depth: 0,
             root: None,
-            frame: Frame::NONE,
-            outer: [Frame::NONE; MAX_PATH],
+            frames: [Frame::NONE; MAX_PATH + 1],
             pins: [0; PINS],
             unsettled: Frame::NONE,
             captures: SmallVec::new_const(),
@@ -155,14 +155,20 @@ impl Tracker {
         }
     }
 
+    #[inline(always)]
+    #[expect(clippy::indexing_slicing, reason = "the index is clamped")]
+    fn frame(&mut self) -> &mut Frame {
+        &mut self.frames[(self.depth as usize).min(MAX_PATH)]
+    }
+
     /// If `text` starts with the plain spelling of a field that is not a repeat, takes it as the next key.
     #[inline(always)]
     pub fn known_key<'n>(&mut self, nodes: &'n [Node], text: &[u8]) -> Option<&'n Node> {
-        let (id, field) = nodes.get(usize::from(self.frame.node))?.field_at(nodes, text)?;
-        if self.frame.seen & field.bit != 0 {
+        let (id, field) = nodes.get(usize::from(self.frame().node))?.field_at(nodes, text)?;
+        if self.frame().seen & field.bit != 0 {
             return None;
         }
-        self.frame.seen |= field.bit;
+        self.frame().seen |= field.bit;
         self.next = id;
         Some(field)
     }
@@ -175,7 +181,7 @@ impl Tracker {
         let is_taken =
             field.accepts.contains(Kind::String) && (!field.captured || self.capture(field.pin, capture).is_ok());
         if is_taken {
-            self.frame.present |= field.bit;
+            self.frame().present |= field.bit;
         }
         is_taken
     }
@@ -188,9 +194,9 @@ impl Tracker {
         if !node.accepts.contains(kind) {
             self.wrong_kind(id, node, kind, offset);
         }
-        self.frame.field = node.bit;
+        self.frame().field = node.bit;
         if kind != Kind::Null {
-            self.frame.present |= node.bit;
+            self.frame().present |= node.bit;
         }
         if node.captured {
             let capture = Capture {
@@ -202,7 +208,7 @@ impl Tracker {
                 end: OPEN,
                 copy: 0,
             };
-            self.frame.capture = self.capture(node.pin, capture)?;
+            self.frame().capture = self.capture(node.pin, capture)?;
         }
         let item = match kind {
             Kind::Object if !node.fields.is_empty() => NOWHERE,
@@ -213,8 +219,8 @@ impl Tracker {
             }
             _ => return Ok(()),
         };
-        *self.outer.get_mut(self.depth as usize).ok_or(Problem::TooMuchToTrack)? = self.frame;
-        self.frame = Frame { node: id, item, start: offset, first_unknown: self.unknown.len() as u32, ..Frame::NONE };
+        *self.frames.get_mut(self.depth as usize + 1).ok_or(Problem::TooMuchToTrack)? =
+            Frame { node: id, item, start: offset, first_unknown: self.unknown.len() as u32, ..Frame::NONE };
         self.depth += 1;
         self.next = item;
         Ok(())
@@ -223,49 +229,47 @@ impl Tracker {
     /// The end of a value in the innermost tracked container.
     #[inline(always)]
     pub fn end(&mut self, offset: usize, empty: bool) {
-        if let Some(index) = self.frame.capture.checked_sub(1) {
-            if let Some(capture) = self.captures.get_mut(index as usize) {
-                capture.end = offset;
-            }
-            self.frame.capture = 0;
-        }
+        let frame = self.frame();
         if empty {
-            self.frame.empty |= self.frame.field;
+            frame.empty |= frame.field;
         }
-        self.next = self.frame.item;
+        let (item, number) = (frame.item, core::mem::take(&mut frame.capture));
+        if let Some(capture) = number.checked_sub(1).and_then(|index| self.captures.get_mut(index as usize)) {
+            capture.end = offset;
+        }
+        self.next = item;
     }
 
     /// The closing bracket of the innermost tracked container.
     #[inline(always)]
     pub fn leave(&mut self, nodes: &[Node], is_object: bool) {
-        if let Some(object) = nodes.get(usize::from(self.frame.node)).filter(|_| is_object) {
-            let Frame { present, empty, .. } = self.frame;
+        if let Some(object) = nodes.get(usize::from(self.frame().node)).filter(|_| is_object) {
+            let Frame { present, empty, .. } = *self.frame();
             if object.needed & !(present & !empty) != 0 || has_several(object.exclusive & present) {
                 if self.unsettled.node != NOWHERE {
                     self.settle(nodes);
                 }
-                self.unsettled = self.frame;
+                self.unsettled = *self.frame();
             }
-            if self.unknown.len() > self.frame.first_unknown as usize {
+            if self.unknown.len() > self.frame().first_unknown as usize {
                 self.check_unknown_keys(object);
             }
         }
         self.depth -= 1;
-        self.frame = self.outer.get(self.depth as usize).copied().unwrap_or(Frame::NONE);
     }
 
     fn enter_field(&mut self, object: &Node, id: NodeId, field: &Node, offset: usize) -> Result<(), Problem> {
-        if self.frame.seen & field.bit != 0 {
+        if self.frame().seen & field.bit != 0 {
             self.repeated_field(object, id, offset)?;
         }
-        self.frame.seen |= field.bit;
+        self.frame().seen |= field.bit;
         self.next = id;
         Ok(())
     }
 
     #[cold]
     fn repeated_field(&mut self, object: &Node, id: NodeId, offset: usize) -> Result<(), Problem> {
-        self.flag(FlawKind::Collision, object.defined, self.frame.node, offset);
+        self.flag_object(FlawKind::Collision, object, offset);
         self.capture(
             0,
             Capture { node: id, kind: None, read: false, plain: false, start: offset, end: offset, copy: 0 },
@@ -276,14 +280,14 @@ impl Tracker {
     /// Any key of the innermost tracked object: the text between its quotes, and where it starts.
     #[inline(never)]
     pub fn key(&mut self, nodes: &[Node], raw: &[u8], offset: usize) -> Result<(), Problem> {
-        let Some(object) = nodes.get(usize::from(self.frame.node)) else { return Ok(()) };
+        let Some(object) = nodes.get(usize::from(self.frame().node)) else { return Ok(()) };
         if let Some((id, field)) = object.field(nodes, raw).filter(|_| !raw.contains(&b'\\')) {
             return self.enter_field(object, id, field, offset);
         }
         self.next = NOWHERE;
-        self.frame.field = 0;
+        self.frame().field = 0;
         let Some(name) = key::unescape(raw) else {
-            self.flag(FlawKind::KeyNotUnicode, object.defined, self.frame.node, offset);
+            self.flag_object(FlawKind::KeyNotUnicode, object, offset);
             return Ok(());
         };
         if let Some((id, field)) = object.field(nodes, name.as_bytes()) {
@@ -317,13 +321,14 @@ impl Tracker {
 
     #[inline(never)]
     fn check_unknown_keys(&mut self, object: &Node) {
-        let keys = self.unknown.get_mut(self.frame.first_unknown as usize..).unwrap_or_default();
+        let first = self.frame().first_unknown as usize;
+        let keys = self.unknown.get_mut(first..).unwrap_or_default();
         keys.sort_unstable();
         let repeats = keys.array_windows().filter(|[earlier, later]| earlier.0 == later.0);
         if let Some(offset) = repeats.map(|[_, later]| later.1).min() {
-            self.flag(FlawKind::Collision, object.defined, self.frame.node, offset);
+            self.flag_object(FlawKind::Collision, object, offset);
         }
-        self.unknown.truncate(self.frame.first_unknown as usize);
+        self.unknown.truncate(first);
     }
 
     #[cold]
@@ -339,6 +344,11 @@ impl Tracker {
         for &(scope, kinds) in node.kinds.iter().filter(|(_, kinds)| !kinds.contains(kind)) {
             self.flag(FlawKind::WrongKind(kinds), scope, id, offset);
         }
+    }
+
+    fn flag_object(&mut self, kind: FlawKind, object: &Node, offset: usize) {
+        let id = self.frame().node;
+        self.flag(kind, object.defined, id, offset);
     }
 
     fn flag(&mut self, kind: FlawKind, scope: Scope, node: NodeId, offset: usize) {
