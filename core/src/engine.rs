@@ -70,12 +70,19 @@ impl Engine {
     /// first resource in whichever version has its method.
     ///
     /// No card is fetched, so a target is judged by `rpc_path` and `rest_path` as they are configured.
+    #[inline]
     pub fn inspect<'a>(&self, head: Option<&RequestHead<'_>>, body: &'a [u8]) -> Decision<'a> {
         let mut decision = Decision::default();
-        if let Err(refusal) = self.judge(head, body, &mut decision) {
+        self.inspect_into(head, body, &mut decision);
+        decision
+    }
+
+    /// Fills the decision in the caller's own frame, which saves copying it there.
+    #[inline(never)]
+    fn inspect_into<'a>(&self, head: Option<&RequestHead<'_>>, body: &'a [u8], decision: &mut Decision<'a>) {
+        if let Err(refusal) = self.judge(head, body, decision) {
             decision.refusal = Some(refusal);
         }
-        decision
     }
 
     #[inline(always)]

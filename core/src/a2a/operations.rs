@@ -55,15 +55,17 @@ impl Operation {
     }
 
     /// The operation with this JSON-RPC name, and the dialect that the name belongs to.
-    #[inline]
+    #[inline(always)]
     pub fn named(name: &[u8]) -> Option<(&'static Self, Dialect, &'static str)> {
-        OPERATIONS.iter().find_map(|operation| {
+        for operation in &OPERATIONS {
             if operation.name.as_bytes() == name {
                 return Some((operation, Dialect::Current, operation.name));
             }
-            let legacy = operation.legacy_name.filter(|legacy| legacy.as_bytes() == name)?;
-            Some((operation, Dialect::LegacyRpc, legacy))
-        })
+            if let Some(legacy) = operation.legacy_name.filter(|legacy| legacy.as_bytes() == name) {
+                return Some((operation, Dialect::LegacyRpc, legacy));
+            }
+        }
+        None
     }
 }
 

@@ -205,14 +205,18 @@ pub(super) fn read_params<'t>(
     decision: &mut Decision<'t>,
 ) -> Result<(), Refusal> {
     let mut result = Ok(());
-    document.each(scope, |role, value| {
-        if let Err(refusal) = take_value(policy, role, value, decision)
-            && result.as_ref().err().is_none_or(|earlier: &Refusal| refusal.reason < earlier.reason)
-        {
-            // Keeping the least reason, rather than the first, makes it independent of the order of keys.
-            result = Err(refusal.at(value.offset));
-        }
-    });
+    document.each(
+        scope,
+        #[inline(always)]
+        |role, value| {
+            if let Err(refusal) = take_value(policy, role, value, decision)
+                && result.as_ref().err().is_none_or(|earlier: &Refusal| refusal.reason < earlier.reason)
+            {
+                // Keeping the least reason, rather than the first, makes it independent of the order of keys.
+                result = Err(refusal.at(value.offset));
+            }
+        },
+    );
     jsonrpc::read_attributes(policy, document, scope, decision);
     if let Some(extraction) = &policy.extraction {
         let copy = extraction.copy(document, decision);

@@ -31,7 +31,7 @@ pub(super) fn stated(policy: &Policy, head: &RequestHead<'_>) -> Result<A2aVersi
 }
 
 /// Checks that a request written in version `used` may be served when `stated` was asked for.
-#[inline]
+#[inline(always)]
 pub(super) fn check(policy: &Policy, stated: A2aVersion, used: A2aVersion) -> Result<(), Refusal> {
     match (stated, used) {
         (A2aVersion::V0_3, A2aVersion::V1_0) => Err(unsupported(

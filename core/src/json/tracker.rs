@@ -138,7 +138,7 @@ fn has_several(bits: u32) -> bool {
 
 impl Tracker {
     #[inline(always)]
-    pub const fn new() -> Self {
+    pub fn new() -> Self {
         Self {
             next: ROOT,
             depth: 0,
@@ -146,7 +146,7 @@ impl Tracker {
             frames: [Frame::NONE; MAX_PATH + 1],
             pins: [0; PINS],
             unsettled: Frame::NONE,
-            captures: SmallVec::new_const(),
+            captures: SmallVec::new(),
             flaws: Vec::new(),
             ambiguous: 0,
             invalid: 0,
