@@ -1,9 +1,13 @@
 #!/usr/bin/env python3
-"""Writes the A2A request bodies that the benchmarks use, one NAME.json each."""
+"""Writes the A2A request bodies that the benchmarks use, one NAME.json each, and some replies under replies/.
+
+BENCH_SEED chooses their content, here and in every benchmark that makes its own.
+"""
 
 import argparse
 import base64
 import json
+import os
 import uuid
 from pathlib import Path
 from random import Random
@@ -20,6 +24,7 @@ CODE_SNIPPETS = [
     'dir = "D:\\\\logs"\n',
     "def twice(value):\n    return value\n",
 ]
+SEED = int(os.environ.get("BENCH_SEED", "1"))
 COMPACT = {"ensure_ascii": False, "separators": (",", ":")}
 
 
@@ -46,6 +51,15 @@ class Generator:
         ]
         return {"data": {"legs": records}}
 
+    def embedding(self, length: int) -> dict:
+        return {"data": {"vector": [self.random.gauss(0, 0.05) for _ in range(length)]}}
+
+    def tree(self, depth: int) -> dict:
+        node = {"leaf": True}
+        for _ in range(depth):
+            node = {"name": self.random.choice(PLAIN_WORDS), "size": self.random.randrange(1000), "children": [node]}
+        return {"data": node}
+
     def attachment(self, size: int) -> dict:
         content = base64.b64encode(self.random.randbytes(size)).decode()
         return {"raw": content, "mediaType": "image/png", "filename": "ticket.png"}
@@ -53,21 +67,21 @@ class Generator:
     def request(self, method: str, **params: object) -> dict:
         return {"jsonrpc": "2.0", "id": self.identifier(), "method": method, "params": params}
 
-    def message(self, role: str, part: dict) -> dict:
+    def message(self, role: str, *parts: dict) -> dict:
         # With the context last, finding it takes reading the whole part.
-        return {"messageId": self.identifier(), "role": role, "parts": [part], "contextId": self.identifier()}
+        return {"messageId": self.identifier(), "role": role, "parts": parts, "contextId": self.identifier()}
 
-    def send(self, part: dict) -> dict:
+    def send(self, *parts: dict) -> dict:
         options = {"acceptedOutputModes": ["application/json", "text/plain"], "historyLength": 5}
-        return self.request("SendMessage", message=self.message("ROLE_USER", part), configuration=options)
+        return self.request("SendMessage", message=self.message("ROLE_USER", *parts), configuration=options)
 
     def send_legacy(self, part: dict) -> dict:
         message = {"kind": "message"} | self.message("user", {"kind": "text"} | part)
         return self.request("message/send", message=message)
 
 
-def generate(seed: int = 1) -> dict[str, bytes]:
-    make = Generator(seed)
+def generate() -> dict[str, bytes]:
+    make = Generator(SEED)
     requests = [
         ("get-task", make.request("GetTask", id=make.identifier(), historyLength=5), COMPACT),
         ("send-small", make.send(make.text(PLAIN_WORDS, 20)), COMPACT),
@@ -79,18 +93,49 @@ def generate(seed: int = 1) -> dict[str, bytes]:
         ("send-data", make.send(make.table(700)), COMPACT),
         ("send-pretty", make.send(make.table(100)), {"indent": 2}),
         ("send-file", make.send(make.attachment(750_000)), COMPACT),
+        ("send-parts", make.send(*(make.text(PLAIN_WORDS, make.random.randrange(2, 40)) for _ in range(200))), COMPACT),
+        ("send-numbers", make.send(make.embedding(1536)), COMPACT),
+        ("send-deep", make.send(make.tree(50)), COMPACT),
     ]
     return {name: json.dumps(request, **layout).encode() for name, request, layout in requests}
+
+
+def replies() -> dict[str, list[bytes]]:
+    """Each reply to a send, as its JSON-RPC responses: one, or one for each event of a stream."""
+    make = Generator(SEED)
+    call, task, context = (make.identifier() for _ in range(3))
+
+    def finished(turns: int) -> dict:
+        history = [make.message("ROLE_AGENT", make.text(PLAIN_WORDS, 60)) for _ in range(turns)]
+        history = [message | {"contextId": context, "taskId": task} for message in history]
+        return {
+            "task": {"history": history, "id": task, "contextId": context, "status": {"state": "TASK_STATE_COMPLETED"}}
+        }
+
+    def token() -> dict:
+        artifact = {"artifactId": "answer", "parts": [make.text(PLAIN_WORDS, 1)]}
+        return {"artifactUpdate": {"taskId": task, "contextId": context, "artifact": artifact, "append": True}}
+
+    results = {"task": [finished(1)], "history": [finished(200)], "tokens": [token() for _ in range(1000)]}
+    return {
+        name: [json.dumps({"jsonrpc": "2.0", "id": call, "result": result}, **COMPACT).encode() for result in each]
+        for name, each in results.items()
+    }
+
+
+def event(response: bytes) -> bytes:
+    return b"data: " + response + b"\n\n"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("out_dir", type=Path)
-    parser.add_argument("seed", type=int, nargs="?", default=1)
-    arguments = parser.parse_args()
-    arguments.out_dir.mkdir(parents=True, exist_ok=True)
-    for name, body in generate(arguments.seed).items():
-        (arguments.out_dir / f"{name}.json").write_bytes(body)
+    folder = parser.parse_args().out_dir
+    (folder / "replies").mkdir(parents=True, exist_ok=True)
+    for name, body in generate().items():
+        (folder / f"{name}.json").write_bytes(body)
+    for name, responses in replies().items():
+        (folder / f"replies/{name}.jsonl").write_bytes(b"\n".join(responses))
 
 
 if __name__ == "__main__":

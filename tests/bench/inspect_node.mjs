@@ -117,7 +117,10 @@ async function watchMemory(body) {
 
 const [folder] = process.argv.slice(2);
 const bodies = new Map(
-  readdirSync(folder).map((file) => [file.replace(".json", ""), readFileSync(join(folder, file))]),
+  readdirSync(folder)
+    .filter((file) => file.endsWith(".json"))
+    .map((file) => [file.replace(".json", ""), readFileSync(join(folder, file))])
+    .sort(([, one], [, other]) => one.length - other.length),
 );
 await watchMemory(bodies.get("get-task"));
 compareSpeed(bodies);

@@ -28,7 +28,8 @@ fn main() -> Result<(), Box<dyn Error>> {
     let wasm = WasmEngine::new(&Component::load(target.join("component/agentwicket.wasm"))?, "{}", Limits::default())?;
     let folder = fs::read_dir(target.join("bodies")).map_err(|_| "run python3 tests/bench/bodies.py target/bodies")?;
     let mut files = folder.map(|entry| Ok(entry?.path())).collect::<std::io::Result<Vec<_>>>()?;
-    files.sort();
+    files.retain(|file| file.is_file());
+    files.sort_by_key(|file| file.metadata().map(|metadata| metadata.len()).ok());
 
     println!("| Body | Bytes | Native, ns | Component, ns | Ratio |\n|---|---|---|---|---|");
     let mut product = 1.0;
