@@ -117,6 +117,7 @@ pub(crate) struct Rare {
     pub page_token: Option<String>,
     pub request_state: Option<String>,
     pub requested_version: Option<String>,
+    pub requested_in_body: bool,
     pub metadata: Option<String>,
     pub filter_state: Option<String>,
 }
@@ -151,6 +152,7 @@ impl<'a> Decision<'a> {
             page_token: None,
             request_state: None,
             requested_version: None,
+            requested_in_body: false,
             metadata: None,
             filter_state: None,
         };

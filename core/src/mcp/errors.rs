@@ -41,7 +41,10 @@ pub(crate) fn error_body(decision: &Decision<'_>, refusal: &Refusal) -> (u16, Ve
     let mut data = Map::from_iter([("cause".into(), reason.as_str().into())]);
     data.extend(refusal.offset.map(|offset| ("offset".into(), offset.into())));
     if reason == Reason::UnsupportedVersion {
-        data.insert("supported".into(), Revision::ALL.map(|revision| revision.0).as_slice().into());
+        // A client retries in the same form, and only a stateless revision is stated in the body.
+        let offered: &[Revision] =
+            if decision.rare().requested_in_body { &[Revision::STATELESS] } else { &Revision::ALL };
+        data.insert("supported".into(), offered.iter().map(|revision| revision.0).collect());
         data.insert("requested".into(), decision.rare().requested_version.clone().unwrap_or_default().into());
     }
     let error = json!({"code": code, "message": refusal.to_string(), "data": data}).to_string();

@@ -150,7 +150,9 @@ impl Opening {
         }
         // The header of an `initialize` is only a guess at what the server will agree to.
         if let Some(text) = in_body.or(in_header).filter(|_| !opens_session) {
-            decision.version = Some(parse_revision(text, decision)?.0);
+            let revision = parse_revision(text, decision);
+            decision.version =
+                Some(revision.inspect_err(|_| decision.rare_mut().requested_in_body = in_body.is_some())?.0);
         }
         Ok(is_stateless)
     }
