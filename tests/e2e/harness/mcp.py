@@ -31,7 +31,6 @@ SESSIONS, STATELESS = "2025-11-25", "2026-07-28"
 SESSION_ID = "mcp-session-id"
 HEADERS = {"content-type": "application/json", "accept": "application/json, text/event-stream"}
 OPEN_ONLY = {"tool_allowlist": ["open.*"], "prompt_allowlist": ["open-*"], "resource_allowlist": ["kb://open/*"]}
-EVERYTHING = dict.fromkeys(OPEN_ONLY, ("*",))
 
 
 class McpReplica(Replica):
@@ -103,7 +102,7 @@ class Caller:
     def send(self, message, headers=None):
         return self.request("POST", headers, content=wire.encode(message))
 
-    def post(self, method, params=None, headers=None):
+    def build(self, method, params=None, headers=None):
         params, mirror = dict(params or {}), {}
         if self.revision == STATELESS:
             params["_meta"] = {
@@ -113,7 +112,11 @@ class Caller:
             mirror["mcp-method"] = method
             if name := params.get("name") or params.get("uri") or params.get("taskId"):
                 mirror["mcp-name"] = f"=?base64?{base64.b64encode(name.encode()).decode()}?="
-        return self.request("POST", {**mirror, **(headers or {})}, content=wire.call(method, **params))
+        headers = {**self.headers, **mirror, **(headers or {})}
+        return self._http.build_request("POST", self.url, headers=headers, content=wire.call(method, **params))
+
+    def post(self, method, params=None, headers=None):
+        return self._http.send(self.build(method, params, headers))
 
     def result(self, method, params=None, headers=None):
         answer = messages(self.post(method, params, headers))[-1]
