@@ -80,7 +80,8 @@ export class Host {
 
   inspect(call) {
     const head = { headers: call.headers && received(call.headers), ...(call.request && requestLine(call.request)) };
-    return snakeCased(this.engine.inspect(bodyOf(call), head));
+    const fields = snakeCased(this.engine.inspect(bodyOf(call), head));
+    return { ...fields, metadata: JSON.parse(fields.metadata), filter_state: JSON.parse(fields.filter_state) };
   }
 
   exchange(call) {

@@ -87,7 +87,8 @@ class Host:
     def inspect(self, call):
         method, target = call["request"].split(" ", 1) if "request" in call else (None, None)
         decision = self.engine.inspect(body_of(call), call.get("headers"), method=method, target=target)
-        return {field: getattr(decision, field) for field in dir(decision) if not field.startswith("_")}
+        fields = {field: getattr(decision, field) for field in dir(decision) if not field.startswith("_")}
+        return fields | {output: json.loads(fields[output] or "null") for output in ("metadata", "filter_state")}
 
     def exchange(self, call):
         self.now_ms += call.get("wait_ms", 0)

@@ -4,10 +4,11 @@ use alloc::collections::BTreeMap;
 use alloc::string::{String, ToString};
 use alloc::vec::Vec;
 
-use serde_json::{Map, json};
+use serde_json::{Map, Value, json};
 
 use crate::config::{ConfigError, Label, MetadataFormat, Output, Place};
 use crate::decision::{Decision, Family, MessageKind};
+use crate::exchange::{OVERRIDE_HEADERS, TENANT_HEADERS};
 use crate::ledger::Kind;
 use crate::policy::Policy;
 
@@ -44,7 +45,7 @@ fn is_plain(text: &str) -> bool {
 
 /// Fills the decision's outputs, if they are wanted in Praxis's layout.
 pub(crate) fn write_metadata(policy: &Policy, decision: &mut Decision<'_>, routing: Option<Routing<'_>>) {
-    if !policy.settings.metadata.as_ref().is_some_and(|it| it.format == MetadataFormat::Praxis)
+    if policy.settings.metadata.as_ref().is_none_or(|it| it.format != MetadataFormat::Praxis)
         || value(Label::Kind, decision, None).is_none()
     {
         return;
@@ -67,49 +68,39 @@ pub(crate) fn write_metadata(policy: &Policy, decision: &mut Decision<'_>, routi
         put(["a2a.", "route_source"], Some(source.as_str()));
         put(["a2a.", "route_cluster"], replica);
     }
-    let filter_state = json!({"a2a": results}).to_string();
-    set_outputs(policy, decision, json!(metadata).to_string(), filter_state);
+    let (metadata, filter_state) = (Value::Object(metadata), json!({"a2a": results}));
+    set_outputs(policy, decision, |output| {
+        if output == Output::Metadata { &metadata } else { &filter_state }.to_string()
+    });
 }
 
-pub(crate) fn set_outputs(policy: &Policy, decision: &mut Decision<'_>, metadata: String, filter_state: String) {
+pub(crate) fn set_outputs(policy: &Policy, decision: &mut Decision<'_>, text: impl Fn(Output) -> String) {
     let wants = |output| policy.settings.metadata.as_ref().is_some_and(|settings| settings.outputs.contains(&output));
-    decision.rare_mut().metadata = wants(Output::Metadata).then_some(metadata);
-    decision.rare_mut().filter_state = wants(Output::FilterState).then_some(filter_state);
+    decision.rare_mut().metadata = wants(Output::Metadata).then(|| text(Output::Metadata));
+    decision.rare_mut().filter_state = wants(Output::FilterState).then(|| text(Output::FilterState));
 }
 
-/// A promoted header replaces the client's, so it must not be one that HTTP, a credential or the protocol needs.
+/// CGI and WSGI read `_` in a header's name as `-`.
+pub(crate) fn as_cgi_reads(name: &str) -> String {
+    name.to_ascii_lowercase().replace('_', "-")
+}
+
+/// A promoted header replaces the client's with text that the client chose, so it must not be one that HTTP, a
+/// credential, a proxy or the protocol needs.
 pub(crate) fn check_header_names(place: &Place, headers: &BTreeMap<Label, String>) -> Result<(), ConfigError> {
-    const RESERVED: [&str; 21] = [
-        "accept",
-        "accept-encoding",
-        "api-key",
-        "authorization",
-        "connection",
-        "cookie",
-        "expect",
-        "host",
-        "keep-alive",
-        "origin",
-        "set-cookie",
-        "te",
-        "trailer",
-        "transfer-encoding",
-        "upgrade",
-        "www-authenticate",
-        "x-api-key",
-        "x-goog-api-key",
-        "x-agentwicket-tenant",
-        "x-agentwicket-principal",
-        "x-agentwicket-on-behalf-of",
-    ];
-    const RESERVED_PREFIXES: [&str; 5] = ["content-", "proxy-", "a2a-", "mcp-", "x-praxis-"];
+    const RESERVED: &str = "accept accept-encoding api-key authorization connection cookie expect forwarded host \
+        keep-alive origin set-cookie te trailer transfer-encoding upgrade www-authenticate x-api-key x-goog-api-key \
+        x-real-ip x-agentwicket-on-behalf-of x-agentwicket-principal x-agentwicket-replica x-agentwicket-tenant";
+    const RESERVED_PREFIXES: [&str; 7] =
+        ["content-", "proxy-", "a2a-", "mcp-", "x-envoy-", "x-forwarded-", "x-praxis-"];
     let mut taken = Vec::new();
     for (label, name) in headers {
-        let (place, name) = (place.key(label.as_str()), name.to_ascii_lowercase());
+        let (place, name) = (place.key(label.as_str()), as_cgi_reads(name));
         let is_token = !name.is_empty()
-            && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"!#$%&'*+-.^_`|~".contains(&byte));
+            && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"!#$%&'*+-.^`|~".contains(&byte));
         place.require(is_token, "expected a header name, such as x-a2a-method")?;
-        let is_reserved = RESERVED.contains(&&*name) || RESERVED_PREFIXES.iter().any(|prefix| name.starts_with(prefix));
+        let is_reserved = RESERVED.split(' ').chain(TENANT_HEADERS).chain(OVERRIDE_HEADERS).any(|it| it == name)
+            || RESERVED_PREFIXES.iter().any(|prefix| name.starts_with(prefix));
         place.require(
             !is_reserved || name.starts_with("x-praxis-a2a-"),
             "this header is reserved; choose another name",

@@ -112,17 +112,8 @@ impl Policy {
         check_text(place, settings)?;
         check_ranges(place, settings)?;
         check_kind(place, settings)?;
-        check_aliases(&place.key("method_aliases"), &settings.method_aliases)?;
-        check_header_names(&place.key("promote_headers"), &settings.promote_headers)?;
-        let can_tell = settings.checks == Checks::Envelope || settings.other_traffic == OtherTraffic::Refuse;
-        place.key("other_traffic").require(can_tell, "this needs `checks: envelope`")?;
-        place.each("log_attributes", &settings.log_attributes, |place, name| {
-            let has_metadata = settings.metadata.as_ref().is_some_and(|it| !it.outputs.is_empty());
-            place.require(
-                has_metadata || settings.attributes.contains_key(name),
-                "define it under `attributes`, or have `metadata` stored",
-            )
-        })?;
+        check_labels(place, settings)?;
+        check_leniency(place, settings, site.has_auth)?;
         check_scopes(place, &settings.required_scopes, site.has_auth)?;
 
         let prefix = settings.path.trim_end_matches('/');
@@ -278,6 +269,40 @@ fn check_kind(place: &Place, settings: &config::Resource) -> Result<(), ConfigEr
     let misplaced = given.into_iter().find(|(kind, _, is_given)| *is_given && *kind != settings.kind);
     misplaced.map_or(Ok(()), |(kind, key, _)| {
         Err(place.key(key).error(format!("this is for `kind: {kind}`; set that, or remove it")))
+    })
+}
+
+fn check_labels(place: &Place, settings: &config::Resource) -> Result<(), ConfigError> {
+    check_aliases(&place.key("method_aliases"), &settings.method_aliases)?;
+    check_header_names(&place.key("promote_headers"), &settings.promote_headers)?;
+    let metadata = settings.metadata.as_ref();
+    // Envoy takes the replica's address from there.
+    let is_apart = metadata.is_none_or(|it| it.namespace != "agentwicket");
+    place
+        .key("metadata")
+        .key("namespace")
+        .require(is_apart, "ext-proc keeps this namespace for itself; choose another")?;
+    let is_stored = metadata.is_some_and(|it| !it.outputs.is_empty());
+    let check = |place: &Place, name: &String| {
+        let mend = "define it under `attributes`, or have metadata stored (in Envoy's block, by storage_mode)";
+        place.require(is_stored || settings.attributes.contains_key(name), mend)
+    };
+    place.each("log_attributes", &settings.log_attributes, check).map(drop)
+}
+
+/// A restriction that `checks: envelope` would not enforce must not seem to hold.
+fn check_leniency(place: &Place, settings: &config::Resource, has_auth: bool) -> Result<(), ConfigError> {
+    let is_envelope = settings.checks == Checks::Envelope;
+    let can_tell = is_envelope || settings.other_traffic == OtherTraffic::Refuse;
+    place.key("other_traffic").require(can_tell, "this needs `checks: envelope`")?;
+    let restrictions = [
+        ("webhook_allowlist", !settings.webhook_allowlist.is_empty()),
+        ("public_webhooks", !settings.public_webhooks),
+        ("a2a_versions", settings.a2a_versions.len() == 1),
+    ];
+    restrictions.into_iter().try_for_each(|(key, is_given)| {
+        let mend = "only the envelope is checked; set `checks: params` and `other_traffic: refuse`, or remove this";
+        place.key(key).require(!is_given || !is_envelope || has_auth, mend)
     })
 }
 

@@ -122,6 +122,7 @@ macro_rules! reasons {
                     Self::MethodNotAllowed | Self::UnsupportedContentType | Self::UnknownPath => Some("requests_rejected"),
                     Self::InvalidJson | Self::InvalidUtf8 | Self::StructureLimit => Some("invalid_json"),
                     Self::CompressedBody | Self::UnsupportedCharset | Self::AmbiguousKey => Some("invalid_json"),
+                    Self::InvalidEnvelope | Self::Batch => Some("invalid_json"),
                     Self::BodyTooLarge => Some("body_too_large"),
                     _ => None,
                 }

@@ -87,5 +87,10 @@ impl Topology {
 
 /// Whether a replica is the upstream with this name, or is named for one of its addresses: `name@ip:port`.
 pub(crate) fn is_of_upstream(replica: &str, upstream: &str) -> bool {
-    replica.strip_prefix(upstream).is_some_and(|rest| rest.is_empty() || rest.starts_with('@'))
+    // An upstream with no name goes by its URL, which its replicas have without the `dns+`.
+    let label = upstream.split_at_checked(4).filter(|(start, _)| start.eq_ignore_ascii_case("dns+")).map(|it| it.1);
+    let has_label = |(name, address): (&str, &str)| {
+        (name == upstream || Some(name) == label) && address.parse::<core::net::SocketAddr>().is_ok()
+    };
+    replica == upstream || replica.rsplit_once('@').is_some_and(has_label)
 }

@@ -53,12 +53,12 @@ pub(crate) fn styled_error(
             return Some((400, "application/json", error_body(decision, refusal).1));
         }
         (Style::Envoy, _) if refusal.is_truncation() => "not a valid JSON (incomplete).",
+        (Style::Envoy, _) if matches!(reason, Reason::InvalidEnvelope | Reason::Batch) => {
+            "request must be a valid JSON-RPC 2.0 message for A2A"
+        }
         (Style::Envoy, Some("requests_rejected")) => "Only A2A traffic is allowed",
         (Style::Envoy, Some("invalid_json")) => "not a valid JSON",
         (Style::Envoy, Some(_)) => return Some((413, "text/plain", "request body is too large.".into())),
-        (Style::Envoy, None) if matches!(reason, Reason::InvalidEnvelope | Reason::Batch) => {
-            "request must be a valid JSON-RPC 2.0 message for A2A"
-        }
         _ => return None,
     };
     Some((400, "text/plain", text.into()))

@@ -3,9 +3,9 @@
 use alloc::string::String;
 
 use super::endpoints::is_card_path;
-use super::request::{MEDIA_TYPES, read_method, read_params};
+use super::request::{MEDIA_TYPES, has_two_readings, read_method, read_params};
 use crate::config::{A2aVersion, OtherTraffic, Style};
-use crate::decision::{Binding, Decision, Protocol};
+use crate::decision::{Binding, Decision, MessageKind, Protocol};
 use crate::http::{Headers, RequestHead};
 use crate::json::{Document, Problem, ScanError};
 use crate::jsonrpc::{self, ENVELOPE};
@@ -35,8 +35,12 @@ impl Lenient {
         if is_card_path(suffix) && matches!(head.method, "GET" | "HEAD") && !has_body {
             return None;
         }
-        let is_json = MEDIA_TYPES.iter().any(|it| headers.is_content_type(it))
-            || head.target.is_empty() && headers.all("content-type").next().is_none();
+        // Envoy lets a space end the media type too.
+        let media_type =
+            headers.all("content-type").next().and_then(|it| it.split(|byte| b"; \t".contains(byte)).next());
+        let is_json = media_type.map_or(head.target.is_empty(), |given| {
+            MEDIA_TYPES.iter().any(|known| known.as_bytes().eq_ignore_ascii_case(given))
+        });
         let not_a_call = match policy.settings.style {
             // Praxis judges the body alone.
             Style::Praxis => None,
@@ -47,7 +51,8 @@ impl Lenient {
             _ => None,
         };
         let version = headers.all(VERSION_HEADER).next().and_then(|version| core::str::from_utf8(version).ok());
-        Some(Self { not_a_call, version: version.map(String::from), ..Self::for_body_alone(decision) })
+        (decision.protocol, decision.binding) = (Some(Protocol::A2a), Some(Binding::JsonRpc));
+        Some(Self { not_a_call, version: version.map(String::from) })
     }
 
     pub fn judge<'t>(
@@ -86,16 +91,15 @@ impl Lenient {
         if method.is_none() && policy.settings.style != Style::Envoy {
             return Err(Refusal::new(Reason::InvalidEnvelope, "the body is a response, not a call").at(0));
         }
+        if decision.kind == Some(MessageKind::Notification) && jsonrpc::has_id(document) {
+            decision.kind = Some(MessageKind::Request);
+        }
         let stated = self.version.as_deref().and_then(A2aVersion::parse);
         let operation = method.and_then(|method| read_method(policy, method, stated, decision));
         // An empty one keeps the version out of the labels when the client stated none.
         decision.rare_mut().requested_version = Some(self.version.clone().unwrap_or_default());
         let scope = operation.map_or(ENVELOPE, |operation| operation.scope(decision.dialect));
-        match read_params(policy, document, scope, decision) {
-            // Labels must never say something else than the backend will read.
-            Err(refusal) if matches!(refusal.reason, Reason::AmbiguousKey | Reason::ConflictingIds) => Err(refusal),
-            _ => Ok(()),
-        }
+        read_params(policy, document, scope, decision).err().filter(has_two_readings).map_or(Ok(()), Err)
     }
 }
 

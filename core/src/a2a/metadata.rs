@@ -10,8 +10,10 @@ use serde_json::Value;
 use super::operations::{Dialect, OPERATIONS, Operation};
 use super::secrets::Secrets;
 use crate::config::{self, ConfigError, MethodMetadata, Place};
-use crate::decision::Decision;
+use crate::decision::{Decision, MessageKind};
 use crate::json::{ANY_SCOPE, Document, Path, Segment};
+use crate::labels;
+use crate::policy::Policy;
 use crate::role::Role;
 
 const ENVELOPE: [&str; 5] = ["jsonrpc", "id", "method", "result", "error"];
@@ -119,8 +121,8 @@ impl Extraction {
         Ok(Self { paths, first_attribute, group_key: settings.group_key.clone(), methods, unknown })
     }
 
-    /// The metadata of a JSON-RPC message, as JSON text.
-    pub fn copy(&self, document: &Document<'_, '_, Role>, decision: &Decision<'_>) -> String {
+    /// Fills the decision's outputs.
+    pub fn write(&self, policy: &Policy, document: &Document<'_, '_, Role>, decision: &mut Decision<'_>) {
         let named = |name: Option<&str>| self.methods.get(name?);
         let plan = named(decision.original_method()).or(named(decision.method())).unwrap_or(&self.unknown);
         let mut tree = Tree::default();
@@ -130,10 +132,10 @@ impl Extraction {
                 tree.insert(path.segments(), plan.secrets.redacted(path, value.raw));
             }
         }
-        if let Some(key) = self.group_key.as_deref().filter(|_| decision.original_method.is_some()) {
+        if let Some(key) = self.group_key.as_deref().filter(|_| decision.kind != Some(MessageKind::Response)) {
             tree.members.entry(key).or_default().text = Some(Value::from(&*plan.group).to_string().into());
         }
-        tree.to_json()
+        labels::set_outputs(policy, decision, |_| tree.to_json());
     }
 }
 

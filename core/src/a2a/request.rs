@@ -210,21 +210,36 @@ pub(super) fn read_params<'t>(
         #[inline(always)]
         |role, value| {
             if let Err(refusal) = take_value(policy, role, value, decision)
-                && result.as_ref().err().is_none_or(|earlier: &Refusal| refusal.reason < earlier.reason)
+                && result.as_ref().err().is_none_or(|earlier| gravity(&refusal) < gravity(earlier))
             {
-                // Keeping the least reason, rather than the first, makes it independent of the order of keys.
+                // Keeping the gravest, rather than the first, makes it independent of the order of keys.
                 result = Err(refusal.at(value.offset));
             }
         },
     );
     jsonrpc::read_attributes(policy, document, scope, decision);
-    if let Some(extraction) = &policy.extraction {
-        let copy = extraction.copy(document, decision);
-        labels::set_outputs(policy, decision, copy.clone(), copy);
-    } else if policy.settings.metadata.is_some() {
-        labels::write_metadata(policy, decision, None);
+    if let Err(flaw) = jsonrpc::check_flaws(document, scope)
+        && result.as_ref().err().is_none_or(|earlier| gravity(&flaw) <= gravity(earlier))
+    {
+        result = Err(flaw);
     }
-    jsonrpc::check_flaws(document, scope).and(result)
+    if policy.settings.metadata.is_some() && !result.as_ref().is_err_and(has_two_readings) {
+        match &policy.extraction {
+            Some(extraction) => extraction.write(policy, document, decision),
+            None => labels::write_metadata(policy, decision, None),
+        }
+    }
+    result
+}
+
+/// Whether any label could say something else than the backend will read.
+pub(super) fn has_two_readings(refusal: &Refusal) -> bool {
+    matches!(refusal.reason, Reason::AmbiguousKey | Reason::ConflictingIds)
+}
+
+/// The least is reported. A fault that `checks: envelope` lets pass must not hide one that it does not.
+fn gravity(refusal: &Refusal) -> (bool, Reason) {
+    (!has_two_readings(refusal), refusal.reason)
 }
 
 #[inline(always)]

@@ -38,6 +38,38 @@ pub(super) fn word_or_mapping<'de, D: Deserializer<'de>, T: WordOrMapping<'de>>(
     input.deserialize_any(Either(PhantomData))
 }
 
+/// The keys that the settings `T` are read from, which serde names when it asks for a struct.
+pub(super) fn keys_of<T: Deserialize<'static>>() -> &'static [&'static str] {
+    struct Probe<'a>(&'a mut &'static [&'static str]);
+
+    impl<'de> Deserializer<'de> for Probe<'_> {
+        type Error = serde::de::value::Error;
+
+        fn deserialize_any<V: Visitor<'de>>(self, _: V) -> Result<V::Value, Self::Error> {
+            Err(Error::custom("there is no input"))
+        }
+
+        fn deserialize_struct<V: Visitor<'de>>(
+            self,
+            _: &'static str,
+            keys: &'static [&'static str],
+            visitor: V,
+        ) -> Result<V::Value, Self::Error> {
+            *self.0 = keys;
+            self.deserialize_any(visitor)
+        }
+
+        serde::forward_to_deserialize_any! {
+            bool i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char str string bytes byte_buf option unit unit_struct
+            newtype_struct seq tuple tuple_struct map enum identifier ignored_any
+        }
+    }
+
+    let mut keys: &[&str] = &[];
+    T::deserialize(Probe(&mut keys)).ok();
+    keys
+}
+
 /// A list whose brackets may be left out when it has one item.
 pub(super) fn one_or_list<'de, D: Deserializer<'de>, T: Deserialize<'de>>(input: D) -> Result<Vec<T>, D::Error> {
     struct Either<T>(PhantomData<T>);

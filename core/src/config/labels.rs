@@ -10,6 +10,9 @@ use serde_json::Value;
 use super::forms::one_or_list;
 use crate::decision::Family;
 
+/// The name of Envoy's A2A filter, under which access logs and routes already look for its metadata.
+pub(super) const ENVOY_FILTER: &str = "envoy.filters.http.a2a";
+
 crate::named_enum! {
     /// Whose way of recognising calls and wording refusals is followed.
     Style {
@@ -110,7 +113,7 @@ impl Default for Metadata {
         Self {
             format: MetadataFormat::Envoy,
             outputs: [Output::Metadata].into(),
-            namespace: "agentwicket".into(),
+            namespace: ENVOY_FILTER.into(),
             always: Vec::new(),
             group_key: None,
             methods: BTreeMap::new(),

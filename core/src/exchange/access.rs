@@ -21,9 +21,9 @@ const ON_BEHALF_OF: &str = "x-agentwicket-on-behalf-of";
 const DELEGATE_SCOPE: &str = "agentwicket:delegate";
 const MAX_PRINCIPAL_BYTES: usize = 1024;
 /// Headers that backends commonly take a tenant from.
-const TENANT_HEADERS: [&str; 2] = ["x-tenant-id", "x-tenant"];
+pub(crate) const TENANT_HEADERS: [&str; 2] = ["x-tenant-id", "x-tenant"];
 /// Some frameworks let these turn one operation into another.
-const OVERRIDE_HEADERS: [&str; 5] =
+pub(crate) const OVERRIDE_HEADERS: [&str; 5] =
     ["x-http-method-override", "x-http-method", "x-method-override", "x-original-url", "x-rewrite-url"];
 
 impl Exchange {
@@ -37,6 +37,7 @@ impl Exchange {
         self.check_host(Headers(head.headers))?;
         let Some(suffix) = suffix else { return self.no_endpoint() };
         self.edit_upstream_headers(Headers(head.headers));
+        self.remove_forged_labels(Headers(head.headers));
         if self.policy.site.public_url.is_none() {
             self.inbound.host = Headers(head.headers).one("host")?.map(String::from);
         }

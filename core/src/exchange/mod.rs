@@ -23,6 +23,7 @@ use alloc::string::String;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 
+pub(crate) use access::{OVERRIDE_HEADERS, TENANT_HEADERS};
 pub use step::{Admission, Event, Fetched, Forward, Lane, ResponseHead, Start, Step};
 pub use summary::{Affinity, Outcome, Summary};
 

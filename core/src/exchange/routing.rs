@@ -24,6 +24,8 @@ pub(super) struct Route {
     pub replica: Option<Arc<Replica>>,
     /// Whether the replica holds what the request is about, so that no other will do.
     pinned: bool,
+    /// The kind of record that named the replica.
+    pub found_by: Option<Kind>,
     /// Whether a replica that does not know the task is a reason to try the next.
     pub searching: bool,
     tried: Vec<Arc<str>>,
@@ -162,6 +164,10 @@ impl Exchange {
         }
         self.tally.affinity = Some(if holder.is_some() { Affinity::Hit } else { affinity });
         self.route.pinned = holder.as_ref().is_some_and(|(purpose, _)| *purpose != Purpose::OtherTask);
+        self.route.found_by = holder.as_ref().map(|(purpose, _)| match purpose {
+            Purpose::Context => Kind::Context,
+            _ => Kind::Task,
+        });
         self.route.searching =
             holder.is_none() && self.decision.action == Action::Read && self.can_fetch && self.policy.has_affinity();
         match holder {
@@ -252,7 +258,7 @@ impl Exchange {
     /// Rendezvous hashing: every gateway ranks the replicas alike, and one that leaves moves only its own share.
     /// An unhealthy replica is tried only when no healthy one is left, as it may be back.
     pub(super) fn best_replica(&self) -> Option<&Arc<Replica>> {
-        if let ([only], [], None) = (&*self.replicas, &*self.route.tried, self.route.group) {
+        if let ([only], [], []) = (&*self.replicas, &*self.route.tried, &*self.policy.settings.routes) {
             return Some(only);
         }
         let is_eligible = |name: &str| self.route.searching || self.policy.routes.leads_to(self.route.group, name);

@@ -11,7 +11,7 @@ use std::fs;
 use serde_json::{Value, json};
 
 pub use host::Host;
-pub use subject::{Native, Subject, describe};
+pub use subject::{Native, Subject, describe, parse};
 
 /// The chunk size that leaves a body in one piece.
 pub const WHOLE: usize = usize::MAX;

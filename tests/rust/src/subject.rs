@@ -69,6 +69,15 @@ impl Subject for Native {
     }
 }
 
+/// One of a decision's two outputs, as the vectors spell it.
+///
+/// # Panics
+///
+/// If it is not JSON.
+pub fn parse(output: &str) -> Value {
+    serde_json::from_str(output).unwrap()
+}
+
 /// A decision as the vectors spell it.
 pub fn describe(decision: &Decision<'_>) -> Value {
     let refusal = decision.refusal();
@@ -87,6 +96,8 @@ pub fn describe(decision: &Decision<'_>) -> Value {
         "task_id": decision.task_id(),
         "context_id": decision.context_id(),
         "attributes": decision.attributes().map(|(name, text)| (name.into(), text.into())).collect::<Map<_, _>>(),
+        "metadata": decision.metadata().map(parse),
+        "filter_state": decision.filter_state().map(parse),
         "reason": refusal.map(|it| it.reason),
         "code": refusal.map(|it| it.reason.code()),
         "status": refusal.map(|it| it.reason.status()),

@@ -9,13 +9,15 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::config::error::{ConfigError, Place, read};
-use crate::config::labels::MethodMetadata;
-use crate::json::Path;
+use crate::config::labels::{ENVOY_FILTER as NAME, MethodMetadata};
+use crate::json::{Path, folded};
 
 const TYPE: &str = "envoy.extensions.filters.http.a2a.v3.A2a";
-const NAME: &str = "envoy.filters.http.a2a";
 const MAX_BODY_BYTES: u64 = 10 << 20;
 const FIELDS: [&str; 4] = ["trafficmode", "maxrequestbodysize", "storagemode", "parserconfig"];
+const CONFIG_KEYS: [&str; 2] = ["typed_config", "typedConfig"];
+/// What else Envoy lets any filter's entry have. They say when it runs, which is not ours to decide.
+const ENTRY_KEYS: [&str; 2] = ["disabled", "isoptional"];
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a mapping of the a2a filter's settings")]
@@ -43,21 +45,34 @@ struct Parser {
     group_metadata_key: String,
 }
 
-/// Lowers `value` if it is a `typed_config` of this filter, or an entry of `http_filters` that has one.
-pub(super) fn lower(place: &Place, value: &Value) -> Option<Result<Value, ConfigError>> {
-    let is_ours = |config: &Value| {
-        config.get("@type").and_then(Value::as_str).is_some_and(|it| it.rsplit('/').next() == Some(TYPE))
-    };
-    let name = value.get("name").and_then(Value::as_str);
-    let nested = ["typed_config", "typedConfig"].into_iter().find_map(|key| Some((key, value.get(key)?)));
-    match nested {
-        _ if is_ours(value) => Some(settings(place, value, NAME)),
-        Some((key, config)) if is_ours(config) || is_untyped(config) => {
-            Some(settings(&place.key(key), config, name.unwrap_or(NAME)))
-        }
-        None if name == Some(NAME) => Some(settings(place, &json!({}), NAME)),
-        _ => None,
+/// Lowers `value` if it is a `typed_config` of this filter, or an entry of `http_filters` for it.
+pub(super) fn lower(place: &Place, value: &Value, left_out: &mut Vec<String>) -> Option<Result<Value, ConfigError>> {
+    if let Some((place, config)) = unwrap_typed(place, value) {
+        return Some(settings(&place, config, NAME));
     }
+    let (entry, name) = (value.as_object()?, value.get("name").and_then(Value::as_str));
+    let (place_of_config, config) = match CONFIG_KEYS.into_iter().find_map(|key| Some((key, entry.get(key)?))) {
+        Some((key, config)) if is_untyped(config) || config.is_null() && name == Some(NAME) => (place.key(key), config),
+        Some((key, config)) => unwrap_typed(&place.key(key), config)?,
+        None if name == Some(NAME) => (place.clone(), &Value::Null),
+        None => return None,
+    };
+    for key in entry.keys().filter(|&key| key != "name" && !CONFIG_KEYS.contains(&&**key)) {
+        if !ENTRY_KEYS.contains(&&*folded(key)) {
+            return Some(Err(place.key(key).error("unknown field; the filter's settings go under `typed_config`")));
+        }
+        left_out.push(place.key(key).error("").field());
+    }
+    Some(settings(&place_of_config, config, name.unwrap_or(NAME)))
+}
+
+/// The filter's fields, if `config` has its type. Istio often wraps them in a `TypedStruct`.
+fn unwrap_typed<'a>(place: &Place, config: &'a Value) -> Option<(Place, &'a Value)> {
+    let is_ours = |key| config.get(key).and_then(Value::as_str).is_some_and(|it| it.rsplit('/').next() == Some(TYPE));
+    if is_ours("type_url") || is_ours("typeUrl") {
+        return Some((place.key("value"), config.get("value").unwrap_or(&Value::Null)));
+    }
+    is_ours("@type").then(|| (place.clone(), config))
 }
 
 /// Lowers the filter's fields when they stand alone, with no `@type`.
@@ -66,12 +81,12 @@ pub(super) fn lower_untyped(place: &Place, value: &Value) -> Option<Result<Value
 }
 
 fn is_untyped(config: &Value) -> bool {
-    let is_field = |key: &String| FIELDS.contains(&&*crate::json::folded(key));
+    let is_field = |key: &String| FIELDS.contains(&&*folded(key));
     config.as_object().is_some_and(|config| !config.contains_key("@type") && config.keys().any(is_field))
 }
 
 fn settings(place: &Place, config: &Value, namespace: &str) -> Result<Value, ConfigError> {
-    let filter: Filter = read(place, config.clone())?;
+    let filter = read::<Option<Filter>>(place, config.clone())?.unwrap_or_default();
     let other_traffic =
         choose(&place.key("traffic_mode"), &filter.traffic_mode, [("PASS_THROUGH", "forward"), ("REJECT", "refuse")])?;
     let storage: [(_, &[&str]); 4] = [

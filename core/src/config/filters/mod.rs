@@ -9,21 +9,14 @@ use alloc::vec::Vec;
 use serde_json::{Map, Value, json};
 
 use super::error::{ConfigError, Place};
+use super::forms::keys_of;
+use super::{Config, Resource};
 
-/// The native settings that may stand beside a block at the top of a file.
-const SITE_KEYS: [&str; 11] = [
-    "listen",
-    "public_url",
-    "allowed_hosts",
-    "tls",
-    "upstream_ca",
-    "state",
-    "max_records",
-    "max_memory_bytes",
-    "shutdown_grace_seconds",
-    "auth",
-    "embedded",
-];
+/// A resource's keys that mean something else at the top of a filter's entry or of a Kubernetes manifest.
+const FOREIGN_KEYS: [&str; 4] = ["name", "kind", "metadata", "method_aliases"];
+/// Only a file for Envoy, Istio or Praxis has one of these at its top.
+const FOREIGN_SECTIONS: [&str; 7] =
+    ["static_resources", "dynamic_resources", "http_filters", "spec", "listeners", "filter_chains", "filters"];
 
 /// A config document in native settings.
 #[derive(Clone, Debug)]
@@ -43,43 +36,60 @@ struct Block {
 
 pub(super) fn lower(mut document: Value) -> Result<Lowered, ConfigError> {
     let mut left_out = Vec::new();
-    if let Some(resources) = document.get_mut("resources") {
-        for (index, resource) in resources.as_array_mut().into_iter().flatten().enumerate() {
-            let Some((resource, filter)) =
-                resource.as_object_mut().and_then(|it| it.remove("filter").map(|filter| (it, filter)))
-            else {
-                continue;
-            };
-            let place = Place::ROOT.key("resources").index(index).key("filter");
-            let block = lift(&place, &filter, &mut left_out)?;
-            let settings =
-                block.ok_or_else(|| place.error("expected Envoy's typed_config, or a mapping with `filter: a2a`"))?;
-            for (key, value) in settings.as_object().into_iter().flatten() {
-                resource.entry(key).or_insert_with(|| value.clone());
+    // A file that Envoy reads its listeners from has `resources` too, each with an `@type`.
+    match document.get_mut("resources").filter(|resources| resources.pointer("/0/@type").is_none()) {
+        Some(resources) => {
+            let resources = resources.as_array_mut().into_iter().flatten().enumerate();
+            for (index, resource) in resources.filter_map(|(index, it)| Some((index, it.as_object_mut()?))) {
+                lower_resource(&Place::ROOT.key("resources").index(index), resource, &mut left_out)?;
             }
         }
-        return Ok(Lowered { document, left_out });
-    }
-
-    let (mut native, mut rest) = (Map::new(), document.clone());
-    let mut upstreams = None;
-    if let Some(rest) = rest.as_object_mut() {
-        native.extend(SITE_KEYS.into_iter().filter_map(|key| rest.remove_entry(key)));
-        // Both have an `admin` section of their own, but neither has `listen` in it.
-        native.extend(
-            rest.get("admin")
-                .is_some_and(|it| it.get("listen").is_some())
-                .then(|| rest.remove_entry("admin"))
-                .flatten(),
-        );
-        upstreams = rest.remove_entry("upstreams");
-    }
-    if let Some(mut resource) = lift(&Place::ROOT, &rest, &mut left_out)? {
-        resource.as_object_mut().into_iter().for_each(|resource| resource.extend(upstreams.take()));
-        native.insert("resources".into(), json!([resource]));
-        document = native.into();
+        None => document = lower_file(document.clone(), &mut left_out)?.unwrap_or(document),
     }
     Ok(Lowered { document, left_out })
+}
+
+/// Fills a resource in from the block under its `filter`.
+fn lower_resource(
+    place: &Place,
+    resource: &mut Map<String, Value>,
+    left_out: &mut Vec<String>,
+) -> Result<(), ConfigError> {
+    let (place, Some(filter)) = (place.key("filter"), resource.remove("filter")) else { return Ok(()) };
+    let expected = || place.error("expected Envoy's typed_config, or a mapping with `filter: a2a`");
+    fill_in(resource, &lift(&place, &filter, left_out)?.ok_or_else(expected)?);
+    Ok(())
+}
+
+/// Makes one resource of a document that has a block, and of the native settings beside that.
+fn lower_file(mut document: Value, left_out: &mut Vec<String>) -> Result<Option<Value>, ConfigError> {
+    // Both have an `admin` section of their own, with an `address` in it.
+    let is_foreign = |key: &str, value: &Value| key == "resources" || key == "admin" && value.get("address").is_some();
+    let mut take = |keys: &[&str]| -> Map<String, Value> {
+        let Some(top) = document.as_object_mut() else { return Map::new() };
+        let is_ours = |(key, value): &(String, Value)| {
+            keys.contains(&&**key) && !FOREIGN_KEYS.contains(&&**key) && !is_foreign(key, value)
+        };
+        let (ours, rest) = core::mem::take(top).into_iter().partition(is_ours);
+        *top = rest;
+        ours
+    };
+    let (mut site, mut resource) = (take(keys_of::<Config>()), take(keys_of::<Resource>()));
+    let Some(block) = lift(&Place::ROOT, &document, left_out)? else {
+        let section = FOREIGN_SECTIONS.into_iter().chain(["resources"]).find(|key| document.get(key).is_some());
+        let none = "there is no a2a filter in this; expected envoy.filters.http.a2a, or `filter: a2a`";
+        return section.map_or(Ok(None), |key| Err(Place::ROOT.key(key).error(none)));
+    };
+    fill_in(&mut resource, &block);
+    site.insert("resources".into(), json!([resource]));
+    Ok(Some(site.into()))
+}
+
+/// What the user wrote in native settings wins over the block.
+fn fill_in(resource: &mut Map<String, Value>, block: &Value) {
+    for (key, value) in block.as_object().into_iter().flatten() {
+        resource.entry(key).or_insert_with(|| value.clone());
+    }
 }
 
 /// The settings of the one block in `value`, if it has any.
@@ -105,7 +115,7 @@ fn search(
     left_out: &mut Vec<String>,
     depth: u32,
 ) -> Result<(), ConfigError> {
-    if let Some(resource) = envoy::lower(place, value).or_else(|| praxis::lower(place, value, left_out)) {
+    if let Some(resource) = envoy::lower(place, value, left_out).or_else(|| praxis::lower(place, value, left_out)) {
         blocks.push(Block { place: place.clone(), resource: resource? });
         return Ok(());
     }

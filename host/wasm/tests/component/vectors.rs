@@ -1,6 +1,6 @@
 use agentwicket_core::{self as core, Event, Replica, RequestHead, Start, Step, Summary};
 use agentwicket_runtime::{Conversation, Decider};
-use agentwicket_tests::{Subject, run_vectors};
+use agentwicket_tests::{Subject, parse, run_vectors};
 use agentwicket_wasm::{Limits, WasmEngine};
 use serde_json::{Map, Value, json};
 
@@ -30,6 +30,8 @@ impl Subject for InComponent {
             "task_id": decision.task_id,
             "context_id": decision.context_id,
             "attributes": decision.attributes.into_iter().map(|(name, text)| (name, text.into())).collect::<Map<_, _>>(),
+            "metadata": decision.metadata.as_deref().map(parse),
+            "filter_state": decision.filter_state.as_deref().map(parse),
             "reason": refusal.map(|it| &it.reason),
             "code": refusal.map(|it| it.code),
             "status": refusal.map(|it| it.status),
