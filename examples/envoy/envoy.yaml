@@ -56,6 +56,8 @@ static_resources:
                         response_header_mode: SEND
                         response_body_mode: FULL_DUPLEX_STREAMED
                         response_trailer_mode: SEND
+                      # The processor states each request's length, without which some servers read no body.
+                      allow_content_length_header: true
                       # Tells a replica's answer from Envoy's own, such as a failure to connect.
                       response_attributes: [response.code_details]
                       mutation_rules: {allow_all_routing: true, disallow_is_error: true}

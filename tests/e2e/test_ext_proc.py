@@ -1,7 +1,9 @@
 """Real Envoy, with the config in examples/envoy, runs the engine as its external processor."""
 
 import json
+import re
 import socket
+import textwrap
 
 import httpx
 import pytest
@@ -11,7 +13,7 @@ from harness.backend import Gate
 from harness.client import Client, ClientError
 from harness.envoy import EXAMPLE, GuardedEnvoy, replace_once
 from harness.gateway import REASON, configuration, refusal
-from harness.process import PATIENCE_SECONDS, wait_until
+from harness.process import PATIENCE_SECONDS, ROOT, wait_until
 from harness.replica import Deployment
 from harness.tokens import bearer
 
@@ -146,9 +148,53 @@ def test_replica_gets_the_body_and_the_engines_headers_but_not_the_clients_claim
     [call] = backend.calls
     assert (call.target, call.body, other.calls) == ("/agent", body, [])
     assert call.headers["host"] == f"localhost:{backend.port}"
+    assert (call.headers["content-length"], call.headers.get("transfer-encoding")) == (str(len(body)), None)
     assert call.headers["authorization"] == "Bearer inner"
     assert (call.headers["x-agentwicket-principal"], call.headers["x-agentwicket-replica"]) == ("alice", "a")
     assert "x-forwarded-host" not in call.headers
+
+
+def test_metadata_reaches_envoys_log_whatever_the_body_holds(start_envoy, backend, http):
+    envoy = start_envoy(backend, resource={"metadata": {}, "log_attributes": ["params.message.role"]})
+    deep = json.loads("[" * 100 + "]" * 100)
+    awkward = {"deep": deep, "many": [0] * 200_000, "half": "\ud83d", "huge": 10**400, "long": "x" * (5 << 20)}
+    wire.sent_task_id(http.post(envoy.url, content=wire.send_call(metadata=awkward)))
+    entry = envoy.entry(0)
+    assert entry["agentwicket"]["attributes"] == {"params.message.role": "ROLE_USER"}
+    message = entry["a2a"]["params"]["message"]
+    assert (message["parts"], message["metadata"]["long"]) == ([{"text": "hello"}], awkward["long"])
+    for name in ("many", "half", "huge"):
+        assert json.loads(message["metadata"][name]) == awkward[name]
+
+
+def test_praxis_block_promotes_headers_and_passes_other_traffic_whole(start_envoy, backend, http):
+    block = {"filter": "a2a", "on_invalid": "continue", "task_routing": {"enabled": True}}
+    envoy = start_envoy({"name": "a", "url": backend.url}, resource={"filter": block})
+    forged = {"x-praxis-a2a-method": "forged", "x-praxis-a2a-route-cluster": "forged"}
+    task_id = wire.sent_task_id(http.post(envoy.url, content=wire.send_call(), headers=forged))
+    wire.fetched_task_id(http.post(envoy.url, content=wire.call("GetTask", id=task_id), headers=forged))
+    backend.on_call = lambda exchange: exchange.reply(exchange.request.body)
+    assert http.post(envoy.url, content=iter([b"not ", b"JSON"]), headers=forged).text == "not JSON"
+    labels = [[call.headers.get(name) for name in forged] for call in backend.calls]
+    assert labels == [["SendMessage", None], ["GetTask", "a"], [None, None]]
+    assert envoy.entry(1)["a2a"]["a2a.route_decision"] == "task_route_hit"
+
+
+def test_manuals_routes_use_envoys_own_clusters_and_the_metadata(start_envoy, start_backend, http):
+    named, by_envoy = start_backend(), start_backend()
+    [routes] = re.findall(r"```yaml\n(routes:.*?)```", (ROOT / "docs/envoy.md").read_text(), re.DOTALL)
+    address = {"socket_address": {"address": "127.0.0.1", "port_value": by_envoy.port}}
+    assignment = {"cluster_name": "a", "endpoints": [{"lb_endpoints": [{"endpoint": {"address": address}}]}]}
+
+    def use_cluster(text):
+        start, end = text.index(" " * 22 + "routes:"), text.index(" " * 16 + "http_filters:")
+        cluster = json.dumps({"name": "a", "load_assignment": assignment})
+        return text[:start] + textwrap.indent(routes, " " * 22) + text[end:] + f"    - {cluster}\n"
+
+    envoy = start_envoy({"name": "a", "url": named.url}, resource={"metadata": {}}, edit=use_cluster)
+    task_id = wire.sent_task_id(http.post(envoy.url, content=wire.send_call()))
+    assert http.post(envoy.url, content=wire.call("CancelTask", id=task_id)).status_code == 403
+    assert (len(named.calls), len(by_envoy.calls)) == (0, 1)
 
 
 def test_refusals_are_the_engines_own(start_envoy, backend, http):
@@ -157,7 +203,7 @@ def test_refusals_are_the_engines_own(start_envoy, backend, http):
     refusal(missing, 401)
     assert missing.headers["www-authenticate"].startswith("Bearer")
     assert missing.headers["content-type"] == "application/json"
-    assert refusal(http.post(envoy.url, content=b"{]", headers=ALICE), 400)["code"] == -32700
+    assert refusal(http.post(envoy.url, content=b"{]", headers=ALICE), 200)["code"] == -32700
     refusal(http.post(envoy.url, content=iter([wire.send_call("x" * 2000)]), headers=ALICE), 413)
     assert backend.calls == []
 

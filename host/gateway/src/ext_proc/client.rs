@@ -87,11 +87,15 @@ impl Client {
     /// Has Envoy send `request`. Unless `replaces_body`, the rest of the client's body follows its body.
     async fn hand_over(&mut self, request: Request<Outgoing>, replaces_body: bool) -> Result<(), Gone> {
         let (mut parts, mut body) = request.into_parts();
-        let length = match replaces_body || self.upload_end.is_some() {
-            true => body.size_hint().exact().filter(|_| self.has_body).map(HeaderValue::from),
-            false => self.original.headers.get(CONTENT_LENGTH).cloned(),
-        };
-        parts.headers.extend(length.map(|length| (CONTENT_LENGTH, length)));
+        // Envoy frames the body by this header as we state it, so it must be exact or absent.
+        if self.has_body {
+            let length = match replaces_body || self.upload_end.is_some() {
+                true => body.size_hint().exact().map(HeaderValue::from),
+                false => self.original.headers.get(CONTENT_LENGTH).cloned(),
+            };
+            parts.headers.remove(CONTENT_LENGTH);
+            parts.headers.extend(length.map(|length| (CONTENT_LENGTH, length)));
+        }
         let target = parts.uri.to_string();
         let host = parts.headers.get(HOST).map(HeaderValue::as_bytes).unwrap_or_default();
         let pseudo =
@@ -186,7 +190,7 @@ impl Downstream for Client {
     }
 
     fn note(&mut self, call: &Call) {
-        self.metadata.note_summary(call);
+        self.metadata.note(call);
     }
 
     async fn forward(&mut self, fleet: &Arc<Fleet>, forward: Forward) -> Upstream {

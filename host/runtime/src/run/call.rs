@@ -55,6 +55,11 @@ impl Call {
         self.conversation.borrowed_summary()
     }
 
+    /// The namespace and the JSON text of the call's metadata.
+    pub fn metadata(&self) -> Option<(&str, &str)> {
+        self.conversation.metadata()
+    }
+
     pub(super) async fn settle(&mut self, mut step: Step) -> Step {
         loop {
             let event = match step {

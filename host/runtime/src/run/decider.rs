@@ -31,6 +31,11 @@ pub trait Conversation: Debug + Send {
     fn borrowed_summary(&self) -> Summary<Cow<'_, str>> {
         self.summary().map(Cow::Owned)
     }
+
+    /// As [`Exchange::metadata`], for an engine that can run as Envoy's processor.
+    fn metadata(&self) -> Option<(&str, &str)> {
+        None
+    }
 }
 
 /// The engine that is linked into this program.
@@ -84,5 +89,9 @@ impl Conversation for NativeConversation {
 
     fn borrowed_summary(&self) -> Summary<Cow<'_, str>> {
         self.exchange.borrowed_summary()
+    }
+
+    fn metadata(&self) -> Option<(&str, &str)> {
+        self.exchange.metadata()
     }
 }

@@ -47,12 +47,15 @@ pub fn run(arguments: &Arguments) -> ExitCode {
 }
 
 fn inspect(arguments: &Arguments) -> anyhow::Result<bool> {
-    let settings = arguments.config.as_deref().map_or_else(|| Ok(Settings::from_value(json!({}))), Settings::load)?;
+    let mut settings =
+        arguments.config.as_deref().map_or_else(|| Ok(Settings::from_value(json!({}))), Settings::load)?;
+    let left_out = settings.lower()?;
     let engine = settings.engine()?;
     let largest = engine.resources().map(|(resource, _)| resource.max_request_bytes).max().unwrap_or_default();
     let limit = largest.saturating_add(FRAMING_BYTES);
     let input = read(arguments.file.as_deref(), limit)?;
     let mut request = Request::parse(&input, input.len() < limit)?;
+    request.notes.extend(left_out.iter().map(|section| format!("left out of the config: {}", printable(section))));
 
     let lines = request.head.as_ref().map(|head| headers::lines(&head.headers));
     let head = request.head.as_ref().zip(lines.as_deref());
@@ -110,6 +113,8 @@ fn as_json(decision: &Decision<'_>, excerpt: Option<&Excerpt>, notes: &[String])
         "column": excerpt.map(|it| it.column),
         "streaming": decision.streaming(),
         "attributes": decision.attributes().collect::<Value>(),
+        "metadata": decision.metadata(),
+        "filter_state": decision.filter_state(),
         "notes": notes,
     });
     for (name, value) in facts(decision) {
@@ -126,8 +131,10 @@ fn as_text(decision: &Decision<'_>, excerpt: Option<&Excerpt>, notes: &[String])
     }
     excerpt.iter().try_for_each(|excerpt| writeln!(out, "\n{excerpt}\n"))?;
     let facts = facts(decision).into_iter().filter_map(|(name, value)| Some((name, value?)));
-    for (name, value) in facts.chain(decision.streaming().then_some(("streaming", "yes"))).chain(decision.attributes())
-    {
+    let outputs = [("metadata", decision.metadata()), ("filter_state", decision.filter_state())];
+    let outputs = outputs.into_iter().filter_map(|(name, text)| Some((name, text?)));
+    let facts = facts.chain(decision.streaming().then_some(("streaming", "yes")));
+    for (name, value) in facts.chain(decision.attributes()).chain(outputs) {
         writeln!(out, "  {name:<16} {}", printable(value))?;
     }
     notes.iter().try_for_each(|note| writeln!(out, "note: {note}"))?;
