@@ -7,22 +7,24 @@ use alloc::sync::Arc;
 use alloc::vec::Vec;
 
 use crate::a2a;
-use crate::config::{Config, ConfigError, Place, Resource};
+use crate::config::{Config, ConfigError, Place, Published, Resource, host_key};
 use crate::decision::Decision;
-use crate::http::RequestHead;
+use crate::directory::{Directory, Prepared};
+use crate::http::{Headers, RequestHead};
 use crate::json::Scanner;
 use crate::mcp::METADATA_PATH;
 use crate::policy::{Policy, Site};
 use crate::protocol::Opening;
 use crate::refusal::{Refusal, unknown_path};
 use crate::topology::Replica;
-use crate::url::under;
+use crate::url::{Url, under};
 
-/// Compiled settings. An engine never changes, and clones share it.
+/// Compiled settings. Clones share them, and publishing on one leaves the others as they are.
 #[derive(Clone, Debug)]
 pub struct Engine {
     first: Arc<Policy>,
     by_prefix: Arc<BTreeMap<String, Arc<Policy>>>,
+    directory: Arc<Directory>,
 }
 
 impl Engine {
@@ -48,7 +50,50 @@ impl Engine {
         };
         let policies = Place::ROOT.each("resources", &config.resources, &mut compile)?;
         let first = policies.into_iter().next().map_or_else(|| compile(&Place::ROOT, &Resource::default()), Ok)?;
-        Ok(Self { first, by_prefix: Arc::new(by_prefix) })
+        let publishes = !config.published.is_empty() || config.admin.iter().any(|it| !it.gateways.is_empty());
+        if config.resources.is_empty() && publishes {
+            by_prefix.clear();
+        }
+        let mut engine = Self { first, by_prefix: Arc::new(by_prefix), directory: Arc::default() };
+        Place::ROOT.each("published", &config.published, |place, published| {
+            let prepared = engine.prepare_at(&place.key("resource"), published)?;
+            let is_new = !engine.directory.clashes_with(&prepared);
+            place.require(is_new, "another resource has this id or discovery_host; give each its own")?;
+            engine.publish(prepared);
+            Ok(())
+        })?;
+        Ok(engine)
+    }
+
+    /// Checks and compiles a resource for [`publish`](Self::publish), on this engine or a clone of it.
+    ///
+    /// # Errors
+    ///
+    /// If a field is out of range or at odds with the engine's settings. The path starts at the resource's fields.
+    pub fn prepare(&self, published: &Published) -> Result<Prepared, ConfigError> {
+        self.prepare_at(&Place::ROOT, published)
+    }
+
+    /// Adds a resource, or replaces the one with its ID. Exchanges that have begun keep the settings that they began
+    /// with. Unless a clone shares the published resources, the cost hardly grows with their number.
+    pub fn publish(&mut self, prepared: Prepared) {
+        Arc::make_mut(&mut self.directory).insert(prepared);
+    }
+
+    /// Removes a published resource.
+    pub fn withdraw(&mut self, id: &str) {
+        Arc::make_mut(&mut self.directory).remove(id);
+    }
+
+    fn prepare_at(&self, place: &Place, published: &Published) -> Result<Prepared, ConfigError> {
+        let prepared = Prepared::compile(&self.first.site, place, published)?;
+        let is_free = self.by_prefix.values().all(|policy| *policy.name != *published.id);
+        place.require(is_free, "a resource of the config has this one's id as its name")?;
+        let own_host = self.first.site.public_origin.as_deref().and_then(Url::parse).map(|url| host_key(&url.host));
+        let takes_card = self.only(false).is_some()
+            && own_host.is_some_and(|own| published.resource.discovery_host.as_deref().map(host_key) == Some(own));
+        place.key("discovery_host").require(!takes_card, "the card of the config's own agent is at this host")?;
+        Ok(prepared)
     }
 
     /// Reads and compiles settings from JSON text.
@@ -62,8 +107,7 @@ impl Engine {
 
     /// The settings of each resource, and the replicas that they list by URL.
     pub fn resources(&self) -> impl Iterator<Item = (&Resource, Vec<Replica>)> {
-        let replicas = |policy: &Policy| policy.replicas.iter().map(|replica| Replica::clone(replica)).collect();
-        self.by_prefix.values().map(move |policy| (&policy.settings, replicas(policy)))
+        self.by_prefix.values().map(|policy| policy.listing()).chain(self.directory.all().map(Prepared::resource))
     }
 
     /// Classifies and validates one whole request. With no head, the body is judged alone, as a JSON-RPC call to the
@@ -98,7 +142,7 @@ impl Engine {
                 (&self.first, Opening::without_card(&self.first, head, None, decision)?)
             }
             Some(head) => {
-                let (policy, suffix) = self.resource_at(head.path()).ok_or_else(unknown_path)?;
+                let (policy, suffix) = self.resource_at(head).ok_or_else(unknown_path)?;
                 (policy, Opening::without_card(policy, head, Some(suffix), decision)?)
             }
         };
@@ -110,25 +154,39 @@ impl Engine {
         opening.judge(policy, &document, scanned, decision)
     }
 
-    /// The resource with the longest prefix of `path`, and the rest of the path.
-    pub(crate) fn resource_at<'p>(&self, path: &'p str) -> Option<(&Arc<Policy>, &'p str)> {
-        let only = |is_mcp: bool| {
-            let mut of_kind = self.by_prefix.values().filter(|policy| policy.mcp.is_some() == is_mcp);
-            of_kind.next().filter(|_| of_kind.next().is_none())
-        };
+    /// The resource that a request is for, and the rest of the path. A published one comes first, and then the one
+    /// with the longest prefix.
+    pub(crate) fn resource_at<'p>(&self, head: &RequestHead<'p>) -> Option<(&Arc<Policy>, &'p str)> {
+        let path = head.path();
+        if let Some((published, suffix)) = self.directory.at_path(path) {
+            return Some((published.served()?, suffix));
+        }
         if let Some(prefix) = under(path, METADATA_PATH) {
+            if let Some((published, "" | "/")) = self.directory.at_path(prefix) {
+                return Some((published.served().filter(|policy| policy.mcp.is_some())?, METADATA_PATH));
+            }
             let named = self.by_prefix.get(prefix.trim_end_matches('/')).filter(|policy| policy.mcp.is_some());
-            return Some((named.or_else(|| only(true).filter(|_| prefix.is_empty()))?, METADATA_PATH));
+            return Some((named.or_else(|| self.only(true).filter(|_| prefix.is_empty()))?, METADATA_PATH));
         }
         // Clients that are given a base URL look for the card at its origin.
-        if a2a::is_card_path(path)
-            && let Some(policy) = only(false)
-        {
-            return Some((policy, path));
+        if a2a::is_card_path(path) {
+            let host = Headers(head.headers).one("host").ok().flatten();
+            if let Some(published) = host.and_then(|host| self.directory.at_host(host)) {
+                return Some((published.served()?, path));
+            }
+            if let Some(policy) = self.only(false) {
+                return Some((policy, path));
+            }
         }
         let ends = core::iter::once(path.len()).chain(path.rmatch_indices('/').map(|(slash, _)| slash));
         let mut splits = ends.filter_map(|end| path.split_at_checked(end));
         splits.find_map(|(prefix, suffix)| Some((self.by_prefix.get(prefix)?, suffix)))
+    }
+
+    /// The config's resource of one protocol, if it has just one.
+    fn only(&self, is_mcp: bool) -> Option<&Arc<Policy>> {
+        let mut of_kind = self.by_prefix.values().filter(|policy| policy.mcp.is_some() == is_mcp);
+        of_kind.next().filter(|_| of_kind.next().is_none())
     }
 
     pub(crate) fn first(&self) -> &Arc<Policy> {

@@ -27,6 +27,7 @@ extern crate std;
 mod a2a;
 pub mod config;
 mod decision;
+mod directory;
 mod engine;
 mod exchange;
 mod http;
@@ -52,6 +53,7 @@ mod usage;
 pub use bytes::Bytes;
 pub use config::{Config, ConfigError};
 pub use decision::{Binding, Decision, Family, MessageKind, Protocol};
+pub use directory::Prepared;
 pub use engine::Engine;
 pub use exchange::{
     Admission, Affinity, Event, Exchange, Fetched, Forward, Lane, Outcome, ResponseHead, Start, Step, Summary,
@@ -67,6 +69,7 @@ macro_rules! named_enum {
     ($(#[$meta:meta])* $name:ident { $($(#[$variant_meta:meta])* $variant:ident = $text:literal,)* }) => {
         $(#[$meta])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, serde::Deserialize, serde::Serialize)]
+        #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
         #[non_exhaustive]
         pub enum $name {
             $($(#[$variant_meta])* #[serde(rename = $text)] $variant,)*

@@ -1,5 +1,6 @@
 //! A resource's settings, checked and compiled.
 
+use alloc::boxed::Box;
 use alloc::format;
 use alloc::string::String;
 use alloc::sync::Arc;
@@ -9,6 +10,7 @@ use crate::a2a::{Endpoints, Extraction, Schemas, Secrets, Webhooks, check_aliase
 use crate::config::{
     self, Auth, Checks, Config, ConfigError, MetadataFormat, OtherTraffic, Ownership, Place, ResourceKind, Style,
 };
+use crate::directory::Tenancy;
 use crate::json::{Limits, Path};
 use crate::labels::check_header_names;
 use crate::ledger::{Kind, Lifetime};
@@ -55,6 +57,8 @@ pub(crate) struct Policy {
     pub limits: Limits,
     pub timeout_ms: u64,
     pub keep_alive_ms: Option<u64>,
+    /// `None` unless the resource is published.
+    pub tenancy: Option<Box<Tenancy>>,
 }
 
 #[derive(Debug)]
@@ -164,7 +168,13 @@ impl Policy {
             },
             timeout_ms: milliseconds(settings.timeout_seconds),
             keep_alive_ms: Some(milliseconds(settings.keep_alive_seconds)).filter(|&interval| interval > 0),
+            tenancy: None,
         })
+    }
+
+    /// The settings, and the replicas that they list by URL.
+    pub fn listing(&self) -> (&config::Resource, Vec<Replica>) {
+        (&self.settings, self.replicas.iter().map(|replica| Replica::clone(replica)).collect())
     }
 
     /// Whether owners are enforced, so that a reply must be checked before any of it is passed on.
@@ -207,7 +217,7 @@ impl Policy {
 }
 
 /// An `http` or `https` URL, or one of `more_schemes`, that can have a path appended.
-fn plain_url(place: &Place, text: &str, more_schemes: &[&str]) -> Result<Url, ConfigError> {
+pub(crate) fn plain_url(place: &Place, text: &str, more_schemes: &[&str]) -> Result<Url, ConfigError> {
     let url = Url::parse(text).filter(|url| text.is_ascii() && (url.is_http() || more_schemes.contains(&&*url.scheme)));
     let url = url.ok_or_else(|| place.error("expected a URL that starts with http:// or https://"))?;
     place.require(!url.has_userinfo, "remove the user name and password from the URL")?;

@@ -9,6 +9,9 @@ use crate::a2a::Endpoints;
 use crate::exchange::Exchange;
 use crate::policy::Policy;
 
+/// What the names of a published resource's replicas start with.
+pub(crate) const PUBLISHED_PREFIX: &str = "published:";
+
 /// One running copy of an agent or server.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -29,6 +32,11 @@ impl Replica {
     /// A healthy replica, named by its URL less any trailing slash.
     pub fn new(url: &str) -> Self {
         Self { name: url.trim_end_matches('/').into(), url: url.into(), address: None, healthy: true, standby: false }
+    }
+
+    /// Whether it is a published resource's. A tenant chose its URL, so a host checks the address before it connects.
+    pub fn is_published(&self) -> bool {
+        self.name.starts_with(PUBLISHED_PREFIX)
     }
 
     /// The app that an embedded engine runs in.

@@ -148,7 +148,7 @@ fn set_main_interface(card: &mut Map<String, Value>, main: Option<&Interface>) {
 }
 
 /// Clients must satisfy the gateway. The agent's own schemes stay only where it is shown the caller's credential.
-fn advertise_credentials(policy: &Policy, card: &mut Map<String, Value>) {
+pub(super) fn advertise_credentials(policy: &Policy, card: &mut Map<String, Value>) {
     let mut schemes = Vec::new();
     if policy.site.takes_tokens {
         let current = json!({"httpAuthSecurityScheme": {"scheme": "Bearer", "bearerFormat": "JWT"}});
@@ -216,4 +216,10 @@ fn camel_case_keys(object: &Map<String, Value>) -> Map<String, Value> {
 
 pub(crate) fn etag(body: &[u8]) -> String {
     format!("\"{:032x}\"", SipHasher13::new().hash(body).as_u128())
+}
+
+/// Whether a client's `If-None-Match` names `etag`.
+pub(crate) fn is_current(if_none_match: Option<&str>, etag: &str) -> bool {
+    let asked = if_none_match.into_iter().flat_map(|tags| tags.split(','));
+    asked.map(|tag| tag.trim().trim_start_matches("W/")).any(|tag| tag == etag || tag == "*")
 }

@@ -3,6 +3,7 @@
 mod card;
 mod endpoints;
 mod errors;
+mod generated_card;
 mod lenient;
 mod listing;
 mod metadata;
@@ -16,9 +17,10 @@ mod secrets;
 mod version;
 mod webhook;
 
-pub(crate) use card::{etag, rewrite_card};
+pub(crate) use card::{etag, is_current, rewrite_card};
 pub(crate) use endpoints::{CARD_PATH, CardPlace, Endpoint, Endpoints, is_card_path};
 pub(crate) use errors::{error_body, styled_error};
+pub(crate) use generated_card::generate_card;
 pub(crate) use lenient::Lenient;
 pub(crate) use listing::{BackendPage, Call, ListParameters, Listing, Progress};
 pub(crate) use metadata::Extraction;

@@ -7,11 +7,13 @@ mod filters;
 mod forms;
 mod labels;
 mod mcp;
+mod publication;
 mod resource;
 
 use alloc::string::String;
 use alloc::vec::Vec;
 
+pub(crate) use admin::is_path_segment;
 pub use admin::{Admin, AdminGateway};
 pub use auth::{ApiKey, Auth, Claims, Credentials, Jwt, Secret};
 pub(crate) use error::Place;
@@ -19,6 +21,8 @@ pub use error::{ConfigError, Segment};
 pub use filters::Lowered;
 pub use labels::{Checks, Label, Metadata, MetadataFormat, MethodMetadata, OtherTraffic, Output, Route, Style};
 pub use mcp::{Condition, ToolRule};
+pub(crate) use publication::host_key;
+pub use publication::{Publication, Published, Skill};
 pub use resource::{A2aVersion, Ownership, Resource, ResourceKind, Retention, Upstream};
 use serde::Deserialize;
 
@@ -55,6 +59,8 @@ pub struct Config {
     pub embedded: bool,
     /// What is guarded. With none, one A2A agent at `/`.
     pub resources: Vec<Resource>,
+    /// Resources in the admin API's form, for a host that keeps them itself. The gateway fills this in from its store.
+    pub published: Vec<Published>,
     /// The gateway's listener for operators. Without this there is none.
     pub admin: Option<Admin>,
 }

@@ -5,7 +5,7 @@ use alloc::string::String;
 use alloc::vec::Vec;
 
 use serde::de::Error;
-use serde::{Deserialize, Deserializer};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
 use super::auth::Secret;
@@ -221,7 +221,8 @@ impl Upstream {
     }
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, Serialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub(super) struct NamedUpstream {
     name: Option<String>,
@@ -244,6 +245,43 @@ impl WordOrMapping<'_> for Upstream {
 impl<'de> Deserialize<'de> for Upstream {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
         word_or_mapping(input)
+    }
+}
+
+impl Serialize for Upstream {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        match self.clone() {
+            Self { name: None, url } => url.serialize(out),
+            Self { name, url } => NamedUpstream { name, url }.serialize(out),
+        }
+    }
+}
+
+#[cfg(feature = "schema")]
+impl schemars::JsonSchema for Upstream {
+    fn schema_name() -> alloc::borrow::Cow<'static, str> {
+        "Upstream".into()
+    }
+
+    fn json_schema(schemas: &mut schemars::SchemaGenerator) -> schemars::Schema {
+        schemars::json_schema!({"anyOf": [{"type": "string"}, NamedUpstream::json_schema(schemas)]})
+    }
+}
+
+#[cfg(feature = "schema")]
+impl schemars::JsonSchema for A2aVersion {
+    fn schema_name() -> alloc::borrow::Cow<'static, str> {
+        "A2aVersion".into()
+    }
+
+    fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+        schemars::json_schema!({"enum": ["0.3", "1.0", 0.3, 1.0]})
+    }
+}
+
+impl Serialize for A2aVersion {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        out.serialize_str(self.as_str())
     }
 }
 

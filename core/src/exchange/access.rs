@@ -83,6 +83,11 @@ impl Exchange {
             }
         })?;
         self.keep_head(head, suffix, &endpoint, &opening)?;
+        if matches!(endpoint, Endpoint::Card)
+            && let Some(tenancy) = &self.policy.clone().tenancy
+        {
+            return Ok(self.answer_with_card(&tenancy.publication));
+        }
         self.read_body(headers, protocol::Opening::A2a(opening))
     }
 
@@ -112,7 +117,8 @@ impl Exchange {
             (self.phase, self.tally.outcome) = (Phase::Over { complete: true }, Some(Outcome::Bypassed));
             return Ok(Step::Bypass);
         }
-        if self.has_resource && self.policy.mcp.is_none() && self.can_fetch && self.endpoints.checked_ms.is_none() {
+        let reads_card = self.policy.mcp.is_none() && self.policy.tenancy.is_none() && self.can_fetch;
+        if self.has_resource && reads_card && self.endpoints.checked_ms.is_none() {
             return Err(Refusal::new(
                 Reason::NoReplica,
                 "no replica can be reached to say where its endpoints are; try again",
@@ -195,6 +201,7 @@ impl Exchange {
             }
         };
         self.caller = Some(caller.clone());
+        self.check_tenancy(&caller)?;
         self.require_scopes(&self.policy.clone().settings.required_scopes)?;
         if let Some(user) = headers.one(ON_BEHALF_OF)? {
             self.require_scopes(&[DELEGATE_SCOPE.into()])?;

@@ -39,6 +39,7 @@ impl Exchange {
         let settings = &self.policy.settings;
         let is_due = self.endpoints.checked_ms.map(|checked| self.now_ms.abs_diff(checked) >= RECHECK_MS);
         self.can_fetch
+            && self.policy.tenancy.is_none()
             && !self.replicas.is_empty()
             && match endpoint.map(Endpoint::binding) {
                 None | Some(Binding::Discovery) => is_due.unwrap_or(true),

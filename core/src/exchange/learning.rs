@@ -212,8 +212,7 @@ impl Exchange {
             [around.0.strip_prefix("\u{feff}".as_bytes()).unwrap_or(around.0), &rewritten, around.1].concat();
 
         let etag = a2a::etag(&body);
-        let asked = self.inbound.if_none_match.iter().flat_map(|tags| tags.split(','));
-        if asked.map(|tag| tag.trim().trim_start_matches("W/")).any(|tag| tag == etag || tag == "*") {
+        if a2a::is_current(self.inbound.if_none_match.as_deref(), &etag) {
             self.relay.status = 304;
             body.clear();
         }

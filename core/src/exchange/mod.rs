@@ -12,6 +12,7 @@ mod learning;
 mod listing;
 mod mcp;
 mod output;
+mod published;
 mod reading;
 mod relay;
 mod routing;
@@ -139,7 +140,7 @@ struct Inbound {
 impl Exchange {
     /// Starts an exchange, and returns its first step.
     pub fn begin(engine: &Engine, topology: &Topology, start: Start<'_>) -> (Self, Step) {
-        let found = engine.resource_at(start.head.path());
+        let found = engine.resource_at(&start.head);
         let policy = found.map_or(engine.first(), |(policy, _)| policy);
         let mut exchange = Self {
             policy: policy.clone(),

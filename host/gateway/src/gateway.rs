@@ -9,13 +9,18 @@ use agentwicket_core::config::{AdminGateway, Auth, ResourceKind};
 use agentwicket_core::{Config, Engine};
 use agentwicket_runtime::{Authenticator, Runtime, Settings, SettingsError, Store};
 use anyhow::Context;
+use parking_lot::RwLock;
+use rustls::ServerConfig;
 use tokio_rustls::TlsAcceptor;
 
+use crate::catalog::{Catalog, Keys};
+use crate::decider::{Maker, Switch};
 use crate::listener::{self, Front, Server};
 use crate::observe::{Observer, Plan};
+use crate::reload::{Reloader, Source};
 use crate::shutdown::Shutdown;
-use crate::upstream::{Dialer, Dns, Fleet};
-use crate::{admin, decider, tls};
+use crate::upstream::{Dialer, Dns, Fleet, Guard};
+use crate::{admin, tls};
 
 const DEFAULT_LISTEN: &str = "127.0.0.1:8080";
 /// Kubernetes kills a pod 30 seconds after SIGTERM.
@@ -30,13 +35,19 @@ pub struct Gateway {
     pub client_idle: Duration,
     /// `None` with neither an admin listener nor an access log.
     pub observer: Option<Arc<Observer>>,
-    gateways: Vec<AdminGateway>,
+    pub catalog: Arc<Catalog>,
+    tls: RwLock<Option<Arc<ServerConfig>>>,
 }
 
 impl Gateway {
     /// The `admin.gateways` that are in force.
     pub fn gateways(&self) -> Vec<AdminGateway> {
-        self.gateways.clone()
+        self.catalog.gateways()
+    }
+
+    /// `None` for a gateway that serves plain HTTP.
+    pub fn acceptor(&self) -> Option<TlsAcceptor> {
+        self.tls.read().clone().map(TlsAcceptor::from)
     }
 }
 
@@ -47,7 +58,8 @@ pub struct Blueprint {
     engine: Engine,
     address: SocketAddr,
     admin_address: Option<SocketAddr>,
-    acceptor: Option<TlsAcceptor>,
+    tls: Option<Arc<ServerConfig>>,
+    authenticator: Authenticator,
     dialer: Dialer,
     pub dns: Dns,
     grace: Duration,
@@ -55,6 +67,8 @@ pub struct Blueprint {
     /// A WebAssembly component to run in place of the linked-in engine.
     pub component: Option<PathBuf>,
     pub front: Front,
+    /// What SIGHUP reads again.
+    pub source: Option<Source>,
 }
 
 impl Blueprint {
@@ -70,13 +84,15 @@ impl Blueprint {
             return Err(settings.error(&["admin", "listen"], "clients are served at this address; choose another port"));
         }
         check_for_serving(&settings, &config, address)?;
-        Authenticator::new(&settings)?;
+        let authenticator = Authenticator::new(&settings)?;
+        Keys::stated(&settings)?;
         Store::check(&settings)?;
         listener::client_idle(&settings)?;
         let grace = Duration::try_from_secs_f64(config.shutdown_grace_seconds.unwrap_or(DEFAULT_GRACE_SECONDS));
         Ok(Self {
-            acceptor: config.tls.as_ref().map(|files| tls::acceptor(&settings, files)).transpose()?,
-            dialer: Dialer::new(tls::extra_roots(&settings, config.upstream_ca.as_deref())?),
+            tls: config.tls.as_ref().map(|files| tls::server_config(&settings, files)).transpose()?,
+            authenticator,
+            dialer: Dialer::new(tls::extra_roots(&settings, config.upstream_ca.as_deref())?, Guard::new(&settings)?),
             grace: grace.map_err(|_| settings.error(&["shutdown_grace_seconds"], "must be 0 or more"))?,
             observing: Plan::new(&settings, &config)?,
             settings,
@@ -87,6 +103,7 @@ impl Blueprint {
             dns: Dns::default(),
             component: None,
             front: Front::Clients,
+            source: None,
         })
     }
 
@@ -116,21 +133,47 @@ impl Blueprint {
         // With port 0 the address, and so the default public URL, is known only now.
         // Behind Envoy it is not where clients arrive, so the engine is not told of it.
         let listen = matches!(self.front, Front::Clients).then_some(socket.local_addr()?.to_string());
+        let reloader =
+            self.source.map(|source| Reloader { source, settings: self.settings.clone(), listen: listen.clone() });
         self.settings.document["listen"] = listen.into();
-        let decider = decider::open(&self.settings, self.component.as_deref())?;
-        let runtime = Runtime::start(&self.settings, decider).await?;
-        let fleet = Fleet::start(runtime.clone(), self.dialer, &self.dns, &self.engine).await;
-        let observer = self.observing.start(&self.settings).await?;
-        let client_idle = listener::client_idle(&self.settings)?;
-        let gateways = self.config.admin.map(|admin| admin.gateways).unwrap_or_default();
-        let gateway =
-            Arc::new(Gateway { runtime, fleet, shutdown: Shutdown::new(self.grace), client_idle, observer, gateways });
+        let (maker, switch) = (Maker::open(self.component.as_deref())?, Switch::new(self.engine));
+        let runtime = Runtime::start(&self.settings, Box::new(switch.clone())).await?;
+        let fleet = Fleet::start(switch, self.dialer, self.dns);
+        let gateway = Arc::new(Gateway {
+            runtime,
+            catalog: Catalog::start(self.settings.clone(), maker, fleet.clone()).await?,
+            fleet,
+            shutdown: Shutdown::new(self.grace),
+            client_idle: listener::client_idle(&self.settings)?,
+            observer: self.observing.start(&self.settings).await?,
+            tls: self.tls.into(),
+        });
         gateway.observer.iter().for_each(|observer| observer.attach(&gateway));
+        reloader.map(|reloader| reloader.start(gateway.clone())).transpose()?;
         if let Some(socket) = admin_socket {
             tracing::info!("admin listening on http://{}", socket.local_addr()?);
             admin::start(gateway.clone(), socket);
         }
-        Ok(Server::new(gateway, self.front, socket, self.acceptor)?)
+        Ok(Server::new(gateway, self.front, socket)?)
+    }
+
+    /// Takes the place of the settings of a gateway that is running at `listen`, or fails and changes nothing.
+    pub async fn replace(
+        mut self,
+        gateway: &Gateway,
+        listen: Option<String>,
+        has_new_auth: bool,
+    ) -> anyhow::Result<()> {
+        self.settings.document["listen"] = listen.into();
+        let lookups = gateway.catalog.reload(self.settings).await?;
+        if has_new_auth {
+            gateway.runtime.set_authenticator(self.authenticator);
+        }
+        gateway.fleet.set_dialer(self.dialer);
+        *gateway.tls.write() = self.tls;
+        lookups.await.ok();
+        gateway.catalog.reseal().await;
+        Ok(())
     }
 }
 
@@ -148,7 +191,10 @@ fn socket_address(
 }
 
 fn check_for_serving(settings: &Settings, config: &Config, address: SocketAddr) -> Result<(), SettingsError> {
-    if config.resources.is_empty() {
+    if !config.published.is_empty() {
+        return Err(settings.error(&["published"], "publish these through the admin API, or list them as `resources`"));
+    }
+    if config.resources.is_empty() && config.admin.iter().all(|admin| admin.gateways.is_empty()) {
         return Err(settings
             .error(&["resources"], "there is nothing to serve; list a resource, or pass --a2a URL or --mcp URL"));
     }

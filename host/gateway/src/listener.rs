@@ -41,7 +41,6 @@ pub struct Server {
     front: Front,
     socket: TcpListener,
     address: SocketAddr,
-    acceptor: Option<TlsAcceptor>,
 }
 
 pub fn client_idle(settings: &Settings) -> Result<Duration, SettingsError> {
@@ -66,17 +65,12 @@ pub fn tune(stream: &TcpStream) -> io::Result<()> {
 }
 
 impl Server {
-    pub fn new(
-        gateway: Arc<Gateway>,
-        front: Front,
-        socket: TcpListener,
-        acceptor: Option<TlsAcceptor>,
-    ) -> io::Result<Self> {
-        Ok(Self { gateway, front, address: socket.local_addr()?, socket, acceptor })
+    pub fn new(gateway: Arc<Gateway>, front: Front, socket: TcpListener) -> io::Result<Self> {
+        Ok(Self { gateway, front, address: socket.local_addr()?, socket })
     }
 
     pub fn url(&self) -> String {
-        format!("{}://{}", if self.acceptor.is_some() { "https" } else { "http" }, self.address)
+        format!("{}://{}", if self.gateway.acceptor().is_some() { "https" } else { "http" }, self.address)
     }
 
     /// Serves until `stop`, and then drains. A second signal cuts that short.
@@ -120,7 +114,7 @@ impl Server {
                 Ok((stream, peer)) => {
                     let (gateway, front) = (self.gateway.clone(), self.front.clone());
                     let connection = Connection { gateway, front, peer, watcher: connections.watcher() };
-                    tokio::spawn(connection.open(stream, self.acceptor.clone()));
+                    tokio::spawn(connection.open(stream, self.gateway.acceptor()));
                 }
                 Err(error) => {
                     // Usually the process is out of file descriptors, and retrying at once would spin.

@@ -1,6 +1,7 @@
 //! The `agentwicket` command.
 
 mod admin;
+mod catalog;
 mod commands;
 mod decider;
 #[cfg(feature = "ext-proc")]
@@ -9,6 +10,7 @@ mod gateway;
 mod listener;
 mod observe;
 mod proxy;
+mod reload;
 mod shutdown;
 mod tls;
 mod upstream;

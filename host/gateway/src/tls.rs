@@ -8,9 +8,9 @@ use rustls::crypto::aws_lc_rs::default_provider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::{ClientConfig, RootCertStore, ServerConfig};
-use tokio_rustls::{TlsAcceptor, TlsConnector};
+use tokio_rustls::TlsConnector;
 
-pub fn acceptor(settings: &Settings, files: &Tls) -> Result<TlsAcceptor, SettingsError> {
+pub fn server_config(settings: &Settings, files: &Tls) -> Result<Arc<ServerConfig>, SettingsError> {
     let chain = certificates(settings, &["tls", "certificate"], &files.certificate)?;
     let key = PrivateKeyDer::from_pem_file(settings.resolve(&files.key))
         .map_err(|error| settings.error(&["tls", "key"], format!("expected a PEM file with a private key: {error}")))?;
@@ -21,7 +21,7 @@ pub fn acceptor(settings: &Settings, files: &Tls) -> Result<TlsAcceptor, Setting
             settings.error(&["tls"], format!("the certificate and the key do not work together: {error}"))
         })?;
     config.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
-    Ok(Arc::new(config).into())
+    Ok(Arc::new(config))
 }
 
 /// The authorities in `upstream_ca`.

@@ -1,7 +1,5 @@
 //! Who may use the admin API. A handler states what it needs by the extractor that it takes.
 
-#![allow(dead_code, reason = "shared by routes that are mounted separately")]
-
 use std::collections::BTreeMap;
 use std::sync::Arc;
 

@@ -1,9 +1,7 @@
 //! How the admin API refuses.
 
-#![allow(dead_code, reason = "shared by routes that are mounted separately")]
-
 use axum::Json;
-use axum::http::header::WWW_AUTHENTICATE;
+use axum::http::header::{CONNECTION, WWW_AUTHENTICATE};
 use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 use schemars::JsonSchema;
@@ -69,7 +67,8 @@ impl ApiError {
 
 impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
-        let mut response = (self.status, Json(&self)).into_response();
+        // The body may not have been read, and then hyper closes the connection without saying so.
+        let mut response = (self.status, [(CONNECTION, "close")], Json(&self)).into_response();
         if self.status == StatusCode::UNAUTHORIZED {
             response.headers_mut().insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer realm=\"agentwicket\""));
         }

@@ -7,6 +7,7 @@ mod error;
 mod gateways;
 mod metrics;
 mod operations;
+mod resources;
 
 use std::sync::Arc;
 
@@ -26,6 +27,7 @@ pub fn start(gateway: Arc<Gateway>, socket: TcpListener) {
     let mut api = Api::new();
     gateways::add(&mut api);
     operations::add(&mut api);
+    resources::add(&mut api);
     let routes = api
         .into_router()
         .merge(console::routes())

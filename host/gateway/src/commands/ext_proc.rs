@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::flags::Flags;
 use crate::gateway::Blueprint;
 use crate::listener::Front;
+use crate::reload::Source;
 use crate::shutdown;
 
 const DEFAULT_LISTEN: &str = "127.0.0.1:50051";
@@ -27,6 +28,7 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
     let stop = shutdown::signal()?;
     let mut blueprint = Blueprint::new(arguments.flags.apply(arguments.config.as_deref())?)?;
     blueprint.front = Front::Envoy(Arc::default());
+    blueprint.source = arguments.config.map(|file| Source { file, flags: arguments.flags });
     blueprint.describe().for_each(|line| tracing::info!("{line}"));
     let server = blueprint.bind().await?;
     println!("listening on {}", server.url());

@@ -4,7 +4,7 @@ pub mod check;
 pub mod demo;
 #[cfg(feature = "ext-proc")]
 pub mod ext_proc;
-mod flags;
+pub mod flags;
 pub mod inspect;
 pub mod ledger;
 pub mod serve;

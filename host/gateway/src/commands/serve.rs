@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use super::flags::Flags;
 use crate::gateway::Blueprint;
+use crate::reload::Source;
 use crate::shutdown;
 
 #[derive(Debug, clap::Args)]
@@ -22,6 +23,7 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
     let stop = shutdown::signal()?;
     let mut blueprint = Blueprint::new(arguments.flags.apply(arguments.config.as_deref())?)?;
     blueprint.component = arguments.engine;
+    blueprint.source = arguments.config.map(|file| Source { file, flags: arguments.flags });
     blueprint.describe().for_each(|line| tracing::info!("{line}"));
     let server = blueprint.bind().await?;
     println!("listening on {}", server.url());

@@ -204,7 +204,11 @@ impl Downstream for Client {
             return fleet.send(&replica, self.original.request(forward, body));
         }
         let Some(address) = Address::of(&replica) else { return Upstream::Over };
-        let Some(socket) = self.addresses.resolve(&address.socket).await else { return unreachable() };
+        let socket = match address.is_published {
+            true => fleet.guarded_socket(&address).await,
+            false => self.addresses.resolve(&address.socket).await,
+        };
+        let Some(socket) = socket else { return unreachable() };
         self.metadata.set("address", socket.to_string());
         self.metadata.set("scheme", replica.url.split(':').next().unwrap_or_default().to_ascii_lowercase());
         let replaces_body = forward.body.is_some();

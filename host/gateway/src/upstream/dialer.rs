@@ -12,11 +12,11 @@ use hyper_util::rt::TokioIo;
 use rustls::RootCertStore;
 use rustls::pki_types::ServerName;
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::TcpStream;
 use tokio::time::timeout;
 use tokio_rustls::TlsConnector;
 
 use super::pool::Sender;
+use super::{Guard, dns};
 use crate::{listener, tls};
 
 const CONNECT: Duration = Duration::from_secs(5);
@@ -31,6 +31,8 @@ pub struct Address {
     /// The name that its certificate must have, if it speaks TLS.
     server_name: Option<ServerName<'static>>,
     pub host_header: HeaderValue,
+    /// Whether a tenant chose it, so that it has to pass the guard.
+    pub is_published: bool,
 }
 
 impl Address {
@@ -42,24 +44,36 @@ impl Address {
             socket: replica.address.clone().unwrap_or_else(|| format!("{host}:{port}")),
             server_name: is_tls.then(|| host.trim_matches(['[', ']']).to_owned().try_into()).transpose().ok()?,
             host_header: url.authority()?.as_str().try_into().ok()?,
+            is_published: replica.is_published(),
         })
+    }
+
+    /// Where a published resource's URL leads, be it a `dns+` one or not.
+    pub fn published(url: &str) -> Option<Self> {
+        let address = Self::of(&Replica::new(dns::without_prefix(url).unwrap_or(url)))?;
+        Some(Self { is_published: true, ..address })
+    }
+
+    pub fn is_tls(&self) -> bool {
+        self.server_name.is_some()
     }
 }
 
 pub struct Dialer {
     extra_roots: RootCertStore,
+    pub guard: Guard,
     /// Made when first needed, since reading the system's certificates takes a while.
     tls: OnceLock<Result<TlsConnector, rustls::Error>>,
 }
 
 impl Dialer {
-    pub fn new(extra_roots: RootCertStore) -> Self {
-        Self { extra_roots, tls: OnceLock::new() }
+    pub fn new(extra_roots: RootCertStore, guard: Guard) -> Self {
+        Self { extra_roots, guard, tls: OnceLock::new() }
     }
 
     pub async fn connect(&self, address: &Address) -> io::Result<Sender> {
         let connecting = async {
-            let stream = TcpStream::connect(&address.socket).await?;
+            let stream = self.guard.connect(address).await?;
             listener::tune(&stream)?;
             let Some(name) = address.server_name.clone() else { return speak_http(stream).await };
             let tls =

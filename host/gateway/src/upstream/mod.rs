@@ -3,17 +3,17 @@
 mod dialer;
 mod dns;
 mod fleet;
+mod guard;
 mod pool;
 
 use std::pin::Pin;
 use std::sync::Arc;
 
 use bytes::Bytes;
-#[cfg(feature = "ext-proc")]
-pub use dialer::Address;
-pub use dialer::Dialer;
+pub use dialer::{Address, Dialer};
 pub use dns::Dns;
-pub use fleet::Fleet;
+pub use fleet::{Fleet, Lookups};
+pub use guard::Guard;
 use http_body_util::BodyExt;
 use hyper::body::{Body, Incoming};
 use hyper::{HeaderMap, Response, StatusCode};

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::fmt::Debug;
 use std::sync::Arc;
 
-use agentwicket_core::{Engine, Event, Exchange, Replica, Start, Step, Summary, Topology};
+use agentwicket_core::{Engine, Event, Exchange, Prepared, Replica, Start, Step, Summary, Topology};
 use parking_lot::RwLock;
 
 /// An [`Engine`] and its [`Topology`].
@@ -55,6 +55,15 @@ impl Native {
     /// An engine that has found out nothing yet.
     pub fn new(engine: Engine) -> Self {
         Self { engine, topology: Arc::default() }
+    }
+
+    /// Publishes a resource anew, or with `None` withdraws it, and forgets its replicas.
+    pub fn republish(&mut self, id: &str, prepared: Option<Prepared>) {
+        match prepared {
+            Some(prepared) => self.engine.publish(prepared),
+            None => self.engine.withdraw(id),
+        }
+        self.topology.write().forget(id);
     }
 }
 

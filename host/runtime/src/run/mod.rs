@@ -14,7 +14,8 @@ pub use decider::{Conversation, Decider, Native};
 pub use identity::Authenticator;
 pub use limits::Reservation;
 use limits::{Places, Pool};
-pub use store::{Import, Record, Scan, Store, StoreError, journal};
+use parking_lot::RwLock;
+pub use store::{Import, Record, Scan, Store, StoreError, journal, shelf};
 
 use crate::{Settings, SettingsError};
 
@@ -24,7 +25,7 @@ const DEFAULT_MAX_MEMORY_BYTES: usize = 1 << 30;
 #[derive(Debug)]
 pub struct Runtime {
     decider: Box<dyn Decider>,
-    authenticator: Authenticator,
+    authenticator: RwLock<Arc<Authenticator>>,
     store: Store,
     places: Places,
     memory: Arc<Pool>,
@@ -42,7 +43,7 @@ impl Runtime {
         authenticator.watch_keys();
         Ok(Arc::new(Self {
             decider,
-            authenticator,
+            authenticator: Arc::new(authenticator).into(),
             store: Store::open(settings).await?,
             places: Places::default(),
             memory: Arc::new(Pool::new(config.max_memory_bytes.unwrap_or(DEFAULT_MAX_MEMORY_BYTES))),
@@ -51,7 +52,14 @@ impl Runtime {
 
     /// Checks the credentials among `headers`. With no `jwt` or `api_keys` in the settings, everyone is anonymous.
     pub async fn identify(&self, headers: &[Header<'_>]) -> Identity {
-        self.authenticator.identify(headers).await
+        let authenticator = self.authenticator.read().clone();
+        authenticator.identify(headers).await
+    }
+
+    /// Checks credentials by other settings from now on.
+    pub fn set_authenticator(&self, authenticator: Authenticator) {
+        authenticator.watch_keys();
+        *self.authenticator.write() = Arc::new(authenticator);
     }
 
     /// Starts on a request, and returns the first step that needs the host.

@@ -5,6 +5,7 @@
 mod contract;
 mod journal;
 mod rig;
+mod shelf;
 mod sqlite;
 mod transfer;
 mod valkey;

@@ -46,6 +46,12 @@ pub struct Dns {
     linger: Duration,
 }
 
+impl std::fmt::Debug for Dns {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        out.debug_struct("Dns").finish_non_exhaustive()
+    }
+}
+
 impl Default for Dns {
     fn default() -> Self {
         let [refresh, settle, linger] = [2, 10, 300].map(Duration::from_secs);
@@ -58,7 +64,9 @@ pub(super) struct Name {
     dns: Dns,
     resource: String,
     /// What its replicas' names start with.
-    label: String,
+    pub label: String,
+    /// It is followed for as long as the fleet holds the other end of this.
+    pub wanted: Weak<()>,
     url: String,
     host: String,
     port: u16,
@@ -73,15 +81,21 @@ enum Member {
     Leaving(Instant),
 }
 
+/// The URL after `dns+`, if it has that.
+pub(super) fn without_prefix(url: &str) -> Option<&str> {
+    url.split_at_checked(4).filter(|(prefix, _)| prefix.eq_ignore_ascii_case("dns+")).map(|(_, rest)| rest)
+}
+
 impl Name {
     /// `None` for an upstream that is one replica.
     pub fn of(dns: &Dns, resource: &str, upstream: &Upstream) -> Option<Self> {
-        let (_, url) = upstream.url.split_at_checked(4).filter(|(prefix, _)| prefix.eq_ignore_ascii_case("dns+"))?;
+        let url = without_prefix(&upstream.url)?;
         let parts: Uri = url.parse().ok()?;
         Some(Self {
             dns: dns.clone(),
             resource: resource.into(),
             label: format!("{}@", upstream.name.as_deref().unwrap_or(url.trim_end_matches('/'))),
+            wanted: Weak::new(),
             url: url.into(),
             host: parts.host()?.trim_matches(['[', ']']).into(),
             port: parts.port_u16().unwrap_or(if parts.scheme_str() == Some("https") { 443 } else { 80 }),
@@ -99,7 +113,7 @@ impl Name {
     async fn keep_refreshing(mut self, fleet: Weak<Fleet>) {
         loop {
             sleep(self.dns.refresh).await;
-            let Some(fleet) = fleet.upgrade() else { return };
+            let Some(fleet) = fleet.upgrade().filter(|_| self.wanted.strong_count() > 0) else { return };
             self.refresh(&fleet).await;
         }
     }
@@ -166,8 +180,7 @@ impl Name {
             replica.standby = member != Member::Settled;
             replica
         });
-        let is_ours = |replica: &Replica| replica.address.is_some() && replica.name.starts_with(&self.label);
-        fleet.replace(&self.resource, is_ours, replicas);
+        fleet.replace(&self.resource, &self.wanted, replicas);
     }
 
     fn replica(&self, address: SocketAddr) -> Replica {

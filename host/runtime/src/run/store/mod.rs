@@ -3,6 +3,7 @@
 pub mod journal;
 mod location;
 mod record;
+pub mod shelf;
 mod sqlite;
 mod valkey;
 

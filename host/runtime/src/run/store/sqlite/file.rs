@@ -12,7 +12,8 @@ use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
 /// "awkt"
 const APPLICATION_ID: i32 = 0x6177_6b74;
 /// Each brings the schema from one version to the next. Add to the end, and change none that has been released.
-const MIGRATIONS: &[&str] = &[include_str!("schema_1.sql"), include_str!("schema_journal.sql")];
+const MIGRATIONS: &[&str] =
+    &[include_str!("schema_1.sql"), include_str!("schema_journal.sql"), include_str!("schema_shelf.sql")];
 /// A lock is tried about every millisecond. SQLite's own pauses grow, which starves a process beside a busy one.
 const LOCK_TRIES: i32 = 2000;
 

@@ -7,6 +7,7 @@ mod file;
 mod index;
 pub(super) mod journal;
 mod operations;
+pub(super) mod shelf;
 mod table;
 
 use std::fmt;

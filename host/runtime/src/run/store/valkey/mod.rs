@@ -3,6 +3,7 @@
 mod connection;
 pub(super) mod journal;
 mod scan;
+pub(super) mod shelf;
 
 use agentwicket_core::Owner;
 use agentwicket_core::ledger::{Answer, Consult, Entry, Key, ListedTask, Operation, QUOTA_WINDOW_MS};
