@@ -91,6 +91,8 @@ def mcp_loads(directory: Path, port: int, seconds: int) -> dict[str, list[str]]:
             sys.exit(f"the {name} was not filtered")
         *load, _ = proxy.load_command(directory, str(index), body, port, seconds)
         load = [option for option in load if not option.startswith("--header=A2A")]
+        # Work on the lists that are under way when a run ends is counted, and the lists are not.
+        load += ["--connections=2"] if query else []
         loads[name] = [*load, *(f"--header={key}: {value}" for key, value in (accept | headers).items()), url + query]
     return loads
 

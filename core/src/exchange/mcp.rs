@@ -323,7 +323,7 @@ impl Exchange {
         let data =
             if self.relay.is_stream() { sse::Event::parse(self.relay.unit()).data() } else { self.relay.unit().into() };
         let message = serde_json::from_slice(data.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&data));
-        Ok(filter.message(message.map_err(|_| invalid("the server's message is not readable"))?))
+        Ok(filter.message(&message.map_err(|_| invalid("the server's message is not readable"))?))
     }
 
     /// Changes the unit. An event keeps its other lines, its `id` among them.

@@ -49,12 +49,20 @@ impl Allowlist {
     }
 }
 
-/// Whether a server will look a URI up as it is written. Some resolve dot segments, trim white space and lower the
-/// scheme first, after a pattern has matched what they started from.
+/// Whether a server will look a URI up as it is written. Some resolve dot segments, trim white space, undo needless
+/// escapes and lower the scheme first, after a pattern has matched what they started from.
 pub(super) fn is_stable_uri(uri: &str) -> bool {
     let scheme = uri.split_once(':').map_or("", |(scheme, _)| scheme);
     let decoded = percent_encoding::percent_decode_str(uri).decode_utf8_lossy();
+    // Common encoders escape `~`, so that one has to be let through.
+    let escapes_plain_byte = uri.match_indices('%').any(|(at, _)| {
+        let escape = uri.as_bytes().get(at..at + 3).unwrap_or_default();
+        percent_encoding::percent_decode(escape)
+            .next()
+            .is_some_and(|it| it.is_ascii_alphanumeric() || b"._-".contains(&it))
+    });
     !uri.contains(char::is_whitespace)
+        && !escapes_plain_byte
         && !decoded.contains(|letter: char| letter.is_control() || letter == '\\')
         && !scheme.contains(|letter: char| letter.is_ascii_uppercase())
         && !decoded.split([':', '?', '#']).any(has_dot_segments)

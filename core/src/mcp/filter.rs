@@ -3,6 +3,7 @@
 //! It goes by the message's shape and not by the request's method, since a result can also arrive on a resumed `GET`.
 //! Keys are compared folded: Go ignores their letter case, and Python's models also take them in snake case.
 
+use alloc::collections::BTreeSet;
 use alloc::string::{String, ToString};
 use alloc::vec::Vec;
 
@@ -26,22 +27,17 @@ const LISTS: [&str; 4] = ["tools", "prompts", "resources", "resourceTemplates"];
 const PRIVATE: &str = "\"private\"";
 
 impl Filter<'_> {
-    /// Edits a JSON-RPC message from the server.
-    pub fn message(&self, message: &RawValue) -> Edit {
-        Edit::object(message, |message| self.call_or_response(&message))
-    }
-
     /// Whether a client's answer to the server names something hidden.
     pub(super) fn refuses_answer(&self, result: &RawValue) -> bool {
         let edit = Edit::members(result, |key, content| match spells(key, "content") {
-            true if !is_form(content) => self.blocks(content, &mut Vec::new()),
+            true if !is_form(content) => self.blocks(content, &mut BTreeSet::new()),
             _ => Edit::Keep,
         });
         edit != Edit::Keep
     }
 
-    /// Also serves for the entries of `inputRequests`, which are calls with no envelope.
-    fn call_or_response(&self, message: &Members<'_>) -> Edit {
+    /// Edits a JSON-RPC message from the server.
+    pub fn message(&self, message: &Members<'_>) -> Edit {
         let method = message.string("method");
         let is_allowed =
             |params: &RawValue| Edit::object(params, |it| Edit::keep_if(self.has_allowed_uri(&it))) == Edit::Keep;
@@ -74,7 +70,7 @@ impl Filter<'_> {
                 "resourcetemplates" => {
                     keep_items(value, |it| all_strings(it, "uriTemplate", |uri| self.allowed.allows_uri(uri)))
                 }
-                "content" => self.blocks(value, &mut Vec::new()),
+                "content" => self.blocks(value, &mut BTreeSet::new()),
                 "messages" => self.messages(value),
                 "result" if may_embed => self.result(value, false),
                 "inputrequests" if may_embed => {
@@ -126,7 +122,7 @@ impl Filter<'_> {
 
     /// A message with nothing left in it goes too.
     fn messages(&self, messages: &RawValue) -> Edit {
-        let mut hidden_uses = Vec::new();
+        let mut hidden_uses = BTreeSet::new();
         Edit::items(messages, |message| {
             let mut is_empty = false;
             let edit = Edit::members(message, |key, content| {
@@ -139,7 +135,7 @@ impl Filter<'_> {
     }
 
     /// One content block or a list of them. `hidden_uses` gathers the IDs of dropped tool uses, whose results go too.
-    fn blocks(&self, content: &RawValue, hidden_uses: &mut Vec<String>) -> Edit {
+    fn blocks(&self, content: &RawValue, hidden_uses: &mut BTreeSet<String>) -> Edit {
         let mut edit_block = |block: &RawValue| {
             Edit::object(block, |block| {
                 // Some readers infer a missing `type` from the other members.

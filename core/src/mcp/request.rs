@@ -291,7 +291,7 @@ fn check_names(server: &Server, named: &Named<'_>, is_stateless: bool) -> Result
     };
     for uri in &named.uris {
         if !is_stable_uri(uri) {
-            let message = "the URI must have no dot segments, backslashes or white space, and a scheme in lower case";
+            let message = "the URI must have no dot segments, backslashes, white space or needless escapes, and a lower-case scheme";
             return Err(Refusal::new(Reason::UnstableUri, message));
         }
         require(allowed.allows_uri(uri), "Resource not found")?;
