@@ -7,7 +7,7 @@ use alloc::vec::Vec;
 pub(crate) enum Piece<'a> {
     /// Nothing yet.
     None,
-    /// The stream's leading byte order mark, which ends here.
+    /// A leading byte order mark, which ends here.
     Bom,
     /// The next part of the event's data. Data lines come joined by LF.
     Data(&'a [u8]),
@@ -63,7 +63,8 @@ impl Splitter {
                     pos += 1;
                     self.state = State::Start(seen + 1);
                     if seen + 1 == BOM.len() {
-                        self.state = State::LineStart;
+                        // Once the relay has dropped this mark, a client would drop the next and read on.
+                        self.state = State::Start(0);
                         return (pos, Piece::Bom);
                     }
                 }
@@ -134,7 +135,9 @@ impl<'a> Event<'a> {
 
     /// The event with other data, or with none, so that clients take its `id` and deliver nothing.
     pub fn with_data(&self, data: Option<&[u8]>) -> Vec<u8> {
-        let others = self.lines.iter().filter(|(_, name, _)| *name != DATA).map(|(line, ..)| [b"", *line, b"\n"]);
+        // An unknown field could come to stand first in the stream, where a byte order mark is no part of its name.
+        let is_kept = |name: &[u8]| matches!(name, b"" | b"event" | b"id" | b"retry");
+        let others = self.lines.iter().filter(|(_, name, _)| is_kept(name)).map(|(line, ..)| [b"", *line, b"\n"]);
         let data =
             data.into_iter().flat_map(|data| data.split(|&byte| byte == b'\n')).map(|line| [b"data: ", line, b"\n"]);
         others.chain(data).flatten().chain([b"\n".as_slice()]).collect::<Vec<_>>().concat()
@@ -175,9 +178,9 @@ mod tests {
         events
     }
 
-    /// The same, line by line from the whole text, as the standard describes it.
+    /// The same, line by line from the whole text, as the standard describes it, but for any number of marks.
     fn by_the_standard(stream: &str) -> Vec<Vec<u8>> {
-        let stream = stream.strip_prefix('\u{feff}').unwrap_or(stream).replace("\r\n", "\n").replace('\r', "\n");
+        let stream = stream.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
         let (mut data, mut events) = (Vec::new(), Vec::new());
         for line in stream.split_inclusive('\n').filter_map(|line| line.strip_suffix('\n')) {
             match line.split_once(':').unwrap_or((line, "")) {

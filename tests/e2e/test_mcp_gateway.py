@@ -156,6 +156,12 @@ def test_a_large_result_arrives_intact_up_to_the_limit(guard, caller, backend):
     assert str(1 << 20) in refusal(response, 502)["message"]
 
 
+def test_a_result_with_too_many_links_names_the_limit(guard, caller, backend):
+    reply = wire.reply({"content": [{"uri": "kb://open/faq"}] * 100_001})
+    backend.on_call = lambda exchange: exchange.reply(reply)
+    assert caller(guard(backend)).post("tools/call", ECHO).headers[REASON] == "response_too_large"
+
+
 @pytest.mark.parametrize(
     "bad_event",
     [b"data: {not json}\n\n", b'data: {"jsonrpc":"2.0","id":7,"result":{', b"data: " + b" " * 2048 + b"{}\n\n"],

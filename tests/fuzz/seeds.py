@@ -65,6 +65,7 @@ def records(call):
 
 def seeds():
     yield "sse", b"\3\xef\xbb\xbf: hi\r\nid: 1\r\nevent: message\rdata: \1\ndata:\2\n\n"
+    yield "sse", b"\0\xef\xbb\xbf\xef\xbb\xbfdata: x\n\n"
     yield "scanner", b'\7{"a":{"b":[1.5,"\\u00e9\\n",{"c":null}]},"b":true}'
     for page in [*ROOT.glob("docs/*.md"), *ROOT.glob("README.md")]:
         yield from (("config", it.encode()) for it in re.findall(r"```yaml\n(.*?)```", page.read_text(), re.DOTALL))

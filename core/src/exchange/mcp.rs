@@ -175,14 +175,17 @@ impl Exchange {
 
     /// Judges one whole message from the server.
     pub(super) fn judge_mcp_unit(&mut self) -> Result<Verdict, Refusal> {
-        let is_json = self.scanner.finish().is_ok();
+        let scanned = self.scanner.finish();
+        if let Some(error) = scanned.err().filter(|error| error.problem.is_limit()) {
+            return Err(Refusal::new(Reason::ResponseTooLarge, format!("in the server's reply: {}", error.problem)));
+        }
         let message = Message::read(&self.scanner.document(reply_schema(&self.policy, &self.decision)));
         let is_expected = match self.decision.id.as_deref() {
             _ if message.is_call() => self.relay.is_stream(),
             Some(id) => message.answers(id),
             None => true,
         };
-        if !(is_json && message.is_sound() && is_expected) {
+        if !(scanned.is_ok() && message.is_sound() && is_expected) {
             // Clients pass over events of other types, so one of those costs the stream nothing but its data.
             if self.relay.is_stream() && !sse::Event::parse(self.relay.unit()).is_message() {
                 return Ok(self.apply(Edit::Drop));

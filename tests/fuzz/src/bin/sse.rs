@@ -31,15 +31,15 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let call = Call { chunk_size, response_headers, response: &stream, ..Call::post(SUBSCRIBE) };
 
     let relayed = Rig::new(&ENGINE).play(&call).output;
-    assert_eq!(read_events(&relayed), read_events(&stream), "an agent's events were changed");
-    assert!(relayed == stream || Some(&*relayed) == stream.strip_prefix(BOM), "an agent's bytes were changed");
+    let unmarked = std::iter::successors(Some(&*stream), |rest| rest.strip_prefix(BOM)).last().unwrap();
+    assert_eq!(relayed, unmarked, "an agent's bytes were changed");
 
     let listen = Call { method: "GET", target: "/mcp", body: b"", ..call };
     let [whole, split] = [0, chunk_size].map(|it| Rig::new(&ENGINE).play(&Call { chunk_size: it, ..listen.clone() }));
     assert_eq!((read_events(&whole.output), whole.reason), (read_events(&split.output), split.reason));
 
     let mut relayed = read_events(&split.output).into_iter();
-    for event in read_events(&stream) {
+    for event in read_events(unmarked) {
         let data = event.data.strip_prefix(BOM).unwrap_or(&event.data);
         if !str::from_utf8(data).is_ok_and(|data| serde_json::from_str::<IgnoredAny>(data).is_ok()) {
             if matches!(&*event.kind, b"" | b"message") {
