@@ -15,6 +15,7 @@ from harness import wire
 from harness.backend import Backend
 from harness.envoy import Envoy, GuardedEnvoy, replace_once
 from harness.gateway import Gateway
+from harness.observed import Observed
 from harness.process import ROOT, wait_until
 
 FILTER = "envoy.filters.http.a2a"
@@ -236,6 +237,7 @@ class Trio:
             "public_url": PUBLIC_URL,
             "state": "memory",
             "upstreams": [backend.url],
+            "admin": {"listen": "127.0.0.1:0"},
         }
         self.gateway = stack.enter_context(Gateway(ours, new_directory()))
         self.processor = stack.enter_context(GuardedEnvoy(ours, new_directory(), edit=log_the_case))
@@ -310,6 +312,23 @@ def test_difference_is_as_the_page_says(trios, http, name):
     assert [theirs, ours] == cells
     assert theirs != ours
     assert reason
+
+
+def test_counters_are_envoys_but_also_count_json_that_is_not_a_call(http, tmp_path_factory):
+    with contextlib.ExitStack() as stack:
+        trio = Trio(BLOCKS["REJECT"], stack, lambda: tmp_path_factory.mktemp("trio"))
+        answers = [trio.compare(http, request)[0].body for request in SAME.values()]
+        stats = trio.envoy.ask("stats?format=json&filter=agents.a2a")["stats"]
+        expected = {it["name"].removeprefix("http.agents.a2a."): it["value"] for it in stats if "name" in it}
+        assert expected.keys() == {"requests_rejected", "invalid_json", "body_too_large"}
+        assert all(expected.values())
+        expected["invalid_json"] += answers.count(b"request must be a valid JSON-RPC 2.0 message for A2A")
+
+        def counted(server):
+            metrics = Observed(server, http).metrics()
+            return {name: metrics[f"a2a_{name}_total"] for name in expected}
+
+        wait_until(lambda: counted(trio.gateway) == counted(trio.processor.processor) == expected, "the counts agree")
 
 
 def test_page_lists_these_differences_and_no_others():

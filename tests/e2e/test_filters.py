@@ -11,7 +11,7 @@ from harness import wire
 from harness.client import Client
 from harness.envoy import EXAMPLE, replace_once
 from harness.gateway import BINARY
-from harness.process import PATIENCE_SECONDS, ROOT, Server
+from harness.process import PATIENCE_SECONDS, ROOT, Server, wait_until
 from harness.replica import Deployment
 
 ENVOY_BLOCK = """
@@ -83,9 +83,11 @@ def test_error_in_a_block_names_its_line_in_a_file_saved_on_windows(tmp_path):
     assert "filter.yaml:5: typed_config.traffic_mode: expected one of PASS_THROUGH, REJECT" in result.stderr
 
 
-def test_migration_example_with_native_settings_beside_the_block(serve, backend, http):
-    gateway = serve(examples("migration.md")[0], backend)
+def test_migration_example_with_native_settings_beside_the_block(serve, backend, http, tmp_path):
+    gateway, log = serve(examples("migration.md")[0], backend), tmp_path / "access.jsonl"
     assert wire.fetched_task_id(http.post(gateway.url, content=wire.call("GetTask", id="t"))) == "t"
+    wait_until(lambda: log.read_text().endswith("\n"), "the call is logged")
+    assert json.loads(log.read_text())["attributes"] == {"params.id": "t"}
     assert http.get(gateway.url + "/other").text == "Only A2A traffic is allowed"
 
 

@@ -97,10 +97,10 @@ fn settings(place: &Place, config: &Value, namespace: &str) -> Result<Value, Con
     ];
     let outputs = choose(&place.key("storage_mode"), &filter.storage_mode, storage)?;
     let size = filter.max_request_body_size.get("value").unwrap_or(&filter.max_request_body_size);
-    let size = if size.is_null() { Some(8192) } else { size.as_u64().or_else(|| size.as_str()?.parse().ok()) };
+    let size = if size.is_null() { Some(8192) } else { whole_number(size) };
+    let range = "must be a whole number from 0, for no limit, to 10485760";
     let size = size.filter(|&size| size <= MAX_BODY_BYTES);
-    let size =
-        size.ok_or_else(|| place.key("max_request_body_size").error("must be from 0, for no limit, to 10485760"))?;
+    let size = size.ok_or_else(|| place.key("max_request_body_size").error(range))?;
 
     let (parser, place) = (filter.parser_config.unwrap_or_default(), place.key("parser_config"));
     Path::parse_each(&place, "always_extract_attributes", &parser.always_extract_attributes)?;
@@ -123,6 +123,12 @@ fn settings(place: &Place, config: &Value, namespace: &str) -> Result<Value, Con
             "methods": parser.method_configs,
         },
     }))
+}
+
+/// Protobuf's JSON also takes an integer in quotes, or with a point.
+fn whole_number(given: &Value) -> Option<u64> {
+    let number = given.as_f64().or_else(|| given.as_str()?.parse().ok())?;
+    Some(number as u64).filter(|&whole| whole as f64 == number)
 }
 
 /// A protobuf enum is written by name or by number, and its first value is the default.
