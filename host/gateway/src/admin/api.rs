@@ -1,7 +1,5 @@
 //! The admin API's routes. Adding one both mounts it and describes it in the OpenAPI document.
 
-#![allow(dead_code, reason = "shared by routes that are mounted separately")]
-
 use std::sync::Arc;
 
 use axum::handler::Handler;

@@ -115,7 +115,8 @@ fn create(file: &Path) -> io::Result<()> {
     if file.try_exists()? {
         return Ok(());
     }
-    let mut draft = tempfile::NamedTempFile::new_in(file.parent().unwrap_or(file))?;
+    let folder = file.parent().unwrap_or(file);
+    let mut draft = tempfile::NamedTempFile::new_in(folder)?;
     writeln!(draft, "{}", fresh_key())?;
     draft.as_file().sync_all()?;
     match draft.persist_noclobber(file) {
@@ -125,5 +126,8 @@ fn create(file: &Path) -> io::Result<()> {
         Err(lost) if lost.error.kind() == io::ErrorKind::AlreadyExists => {}
         Err(failed) => return Err(failed.error),
     }
+    // Tokens that outlast a power cut are of no use if their key does not.
+    #[cfg(unix)]
+    fs::File::open(folder)?.sync_all()?;
     Ok(())
 }
