@@ -31,6 +31,7 @@ pub struct Published {
 /// The settings of a published agent or MCP server.
 #[derive(Clone, Debug, Deserialize, Serialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(feature = "schema", schemars(transform = required(&["kind", "name"])))]
 #[serde(default, deny_unknown_fields, expecting = "an object with a resource's fields")]
 #[non_exhaustive]
 pub struct Publication {
@@ -109,7 +110,7 @@ pub struct Publication {
 /// Something that an agent can do.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-#[cfg_attr(feature = "schema", schemars(extend("required" = ["id", "name", "description"])))]
+#[cfg_attr(feature = "schema", schemars(transform = required(&["id", "name", "description"])))]
 #[serde(default, deny_unknown_fields, expecting = "an object with id, name and description")]
 #[non_exhaustive]
 pub struct Skill {
@@ -243,4 +244,16 @@ impl Publication {
 /// A host name in the one spelling that is compared.
 pub(crate) fn host_key(name: &str) -> String {
     name.strip_suffix('.').unwrap_or(name).to_ascii_lowercase()
+}
+
+/// These fields have defaults only so that their absence is reported along with every other fault.
+#[cfg(feature = "schema")]
+fn required(names: &[&str]) -> impl FnMut(&mut schemars::Schema) {
+    move |schema| {
+        schema.insert("required".into(), json!(names));
+        for name in names {
+            let field = schema.pointer_mut(&format!("/properties/{name}")).and_then(Value::as_object_mut);
+            field.and_then(|field| field.remove("default"));
+        }
+    }
 }

@@ -48,7 +48,6 @@ struct Resource {
 
 /// A resource to publish.
 #[derive(JsonSchema)]
-#[schemars(extend("required" = ["kind", "name"]))]
 #[expect(dead_code, reason = "it describes a body that is read field by field")]
 struct NewResource {
     /// If given, it must be the gateway's tenant.

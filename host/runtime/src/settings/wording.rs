@@ -22,6 +22,7 @@ fn with_plain_types(message: &str) -> Option<String> {
         _ if problem == "type: null" => return Some("this has no value; give one, or remove the line".into()),
         "u32" => "a whole number from 0 to 4294967295, with no quotes or unit",
         "u64" | "usize" => "a whole number that is not negative, with no quotes or unit",
+        "i64" => "a whole number, with no quotes or unit",
         "f64" => "a number, with no quotes or unit",
         "a boolean" => "true or false",
         "a sequence" => "a list, such as [a, b]",
