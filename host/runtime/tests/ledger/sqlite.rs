@@ -8,7 +8,7 @@ use agentwicket_runtime::{Settings, Store};
 use rusqlite::Connection;
 use tokio::task::JoinSet;
 
-use crate::rig::{Rig, open, task};
+use crate::rig::{Rig, found, key, open, task};
 
 fn state(path: &Path) -> String {
     format!("sqlite:{}", path.display())
@@ -68,6 +68,22 @@ async fn newer_and_corrupt_ledgers_are_refused_and_left_untouched() {
     bytes.last_chunk_mut::<4096>().unwrap().fill(0xee);
     fs::write(&damaged, bytes).unwrap();
     assert_refused_and_untouched(&damaged, "corrupt").await;
+}
+
+#[tokio::test]
+async fn the_first_schema_is_migrated_with_its_records() {
+    let folder = tempfile::tempdir().unwrap();
+    let [old, new] = ["old.db", "new.db"].map(|name| folder.path().join(name));
+    let record = "INSERT INTO records VALUES (1, 'agent', 'task', 't', NULL, 'c', 'a', NULL, NULL);
+                  PRAGMA application_id = 0x61776b74; PRAGMA user_version = 1";
+    let first = [include_str!("../../src/run/store/sqlite/schema_1.sql"), record].concat();
+    Connection::open(&old).unwrap().execute_batch(&first).unwrap();
+    assert_eq!(Rig::at(&state(&old)).await.ask("", Operation::Lookup(key("t"))).await, found(Some("c")));
+
+    open(&state(&new)).await.unwrap();
+    let query = "SELECT user_version, group_concat(sql) FROM sqlite_schema, pragma_user_version";
+    let schema = |path| Connection::open(path).unwrap().query_row(query, [], |row| <(u32, String)>::try_from(row));
+    assert_eq!(schema(&old).unwrap(), schema(&new).unwrap());
 }
 
 #[tokio::test(flavor = "multi_thread")]
