@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from harness import wire
+from harness import admin, wire
 from harness.gateway import BINARY, configuration, write_config
 from harness.process import ROOT
 from harness.stores import AUTH, Valkey, as_caller, exported, ledger
@@ -72,6 +72,32 @@ def test_export_and_import_lose_nothing(call, state, tmp_path_factory):
         copy = exported(other)
     assert [line["id"] for line in copy if line["kind"] == "task"] == made
     assert sorted(copy, key=str) == sorted(exported(state), key=str)
+
+
+def test_published_resources_move_with_their_tokens_and_owners(backend, http, tmp_path):
+    def start(state):
+        return admin.Control(admin.settings({"encryption_keys": ["5a" * 32]}, state=state), tmp_path, http)
+
+    def move():
+        dump = ledger("export", "--state", old).stdout
+        assert b"upstream-secret" not in dump
+        return ledger("import", "--state", valkey.url, given=dump)
+
+    old = f"sqlite:{tmp_path}/ledger.db"
+    with Valkey(tmp_path) as valkey, start(old) as before:
+        resource = before.create(admin.agent(backend.url, upstream_bearer_token="upstream-secret"))
+        read = wire.call("GetTask", id=wire.sent_task_id(before.send(resource)))
+        assert move().returncode == 0
+        resource = before.patch(resource, name="renamed")
+        assert move().returncode == 0
+        with start(valkey.url) as after:
+            assert after.ask("GET", resource).json()["name"] == "renamed"
+            assert after.send(resource, "bob", read).json()["error"]["code"] == -32001
+            assert wire.fetched_task_id(after.send(resource, "alice", read))
+            assert backend.calls[-1].headers["authorization"] == "Bearer upstream-secret"
+            for gateway in before, after:
+                gateway.create(admin.tools(backend.url, name="twin"))
+        assert "another published resource has this one's name" in move().stderr
 
 
 @pytest.mark.parametrize(

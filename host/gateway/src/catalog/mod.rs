@@ -19,7 +19,7 @@ use anyhow::bail;
 pub use edit::EditError;
 pub use keys::Keys;
 use parking_lot::RwLock;
-pub use record::Record;
+pub use record::{Record, UNIQUE_FIELDS};
 use tokio::task::spawn_blocking;
 use tokio::time::{sleep, timeout};
 

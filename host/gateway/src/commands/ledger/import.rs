@@ -4,11 +4,12 @@ use std::io::{BufRead, BufReader, Read};
 
 use agentwicket_core::config::Resource;
 use agentwicket_core::ledger::Answer;
+use agentwicket_runtime::shelf::Shelf;
 use agentwicket_runtime::{Import, Store};
 use anyhow::{Context, ensure};
 
 use super::line::Line;
-use super::{Progress, now_ms};
+use super::{Progress, now_ms, published};
 
 /// Few enough that a running gateway waits only milliseconds for its turn.
 const BATCH: usize = 500;
@@ -16,6 +17,7 @@ const MAX_LINE_BYTES: u64 = 1 << 20;
 
 struct Importer<'a> {
     store: &'a Store,
+    shelf: &'a Shelf,
     /// Each with the number of its line.
     batch: Vec<(u64, Import)>,
     progress: Progress,
@@ -23,16 +25,16 @@ struct Importer<'a> {
     refused: u64,
 }
 
-pub async fn run(store: &Store, resources: &[Resource], input: impl Read) -> anyhow::Result<()> {
+pub async fn run(store: &Store, shelf: &Shelf, resources: &[Resource], input: impl Read) -> anyhow::Result<()> {
     let mut importer =
-        Importer { store, batch: Vec::new(), progress: Progress::new("imported"), expired: 0, refused: 0 };
+        Importer { store, shelf, batch: Vec::new(), progress: Progress::new("imported"), expired: 0, refused: 0 };
     let (mut input, mut bytes) = (BufReader::new(input), Vec::new());
     for number in 1.. {
         bytes.clear();
         if input.by_ref().take(MAX_LINE_BYTES + 1).read_until(b'\n', &mut bytes).context("cannot be read")? == 0 {
             break;
         }
-        if let Err(error) = importer.add(number, &bytes, resources) {
+        if let Err(error) = importer.add(number, &bytes, resources).await {
             importer.flush().await?;
             eprintln!("imported {} records; mend the next line and run the import again", importer.progress.count);
             return Err(error.context(format!("line {number}")));
@@ -49,18 +51,25 @@ pub async fn run(store: &Store, resources: &[Resource], input: impl Read) -> any
 }
 
 impl Importer<'_> {
-    fn add(&mut self, number: u64, bytes: &[u8], resources: &[Resource]) -> anyhow::Result<()> {
+    async fn add(&mut self, number: u64, bytes: &[u8], resources: &[Resource]) -> anyhow::Result<()> {
         ensure!(bytes.len() as u64 <= MAX_LINE_BYTES, "longer than 1 MiB; put each record on a line of its own");
         let text = str::from_utf8(bytes).context("not UTF-8; save the file in that encoding")?;
         let text = text.trim_start_matches('\u{feff}').trim_end();
-        if !text.is_empty() {
-            let now_ms = now_ms();
-            let (context, own) = Line::parse(text)?.into_imports(resources, now_ms)?;
-            // A context outlives its tasks, and must not be left for a stranger to claim.
-            let is_live = own.record.expires_ms.is_none_or(|expires_ms| expires_ms > now_ms);
-            self.expired += u64::from(!is_live);
-            self.batch.extend(context.into_iter().chain(is_live.then_some(own)).map(|import| (number, import)));
-        }
+        let line = match Line::parse(text) {
+            Ok(line) => line,
+            Err(_) if text.is_empty() => return Ok(()),
+            Err(error) => {
+                published::import(self.shelf, &published::parse(text).ok_or(error)??).await?;
+                self.progress.add(1);
+                return Ok(());
+            }
+        };
+        let now_ms = now_ms();
+        let (context, own) = line.into_imports(resources, now_ms)?;
+        // A context outlives its tasks, and must not be left for a stranger to claim.
+        let is_live = own.record.expires_ms.is_none_or(|expires_ms| expires_ms > now_ms);
+        self.expired += u64::from(!is_live);
+        self.batch.extend(context.into_iter().chain(is_live.then_some(own)).map(|import| (number, import)));
         Ok(())
     }
 

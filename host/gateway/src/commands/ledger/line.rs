@@ -7,7 +7,7 @@ use agentwicket_runtime::{Import, Record};
 use anyhow::{Context, bail, ensure};
 use serde::{Deserialize, Serialize};
 
-const VERSION: u32 = 1;
+pub const VERSION: u32 = 1;
 /// The end of the year 9999.
 const LATEST_MS: u64 = 253_402_300_799_999;
 

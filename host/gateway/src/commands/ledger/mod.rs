@@ -2,13 +2,15 @@
 
 mod import;
 mod line;
+mod published;
 
 use std::fs::File;
-use std::io::{self, BufWriter, Write};
+use std::io::{self, BufWriter, Read, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
 use agentwicket_core::ledger::{Consult, Operation};
+use agentwicket_runtime::shelf::Shelf;
 use agentwicket_runtime::{Record, Store};
 use anyhow::{Context, ensure};
 use futures_util::future::try_join_all;
@@ -30,7 +32,7 @@ pub struct Arguments {
 
 #[derive(Debug, clap::Subcommand)]
 enum Action {
-    /// Write every record as JSON Lines
+    /// Write every record, and the resources made through the admin API, as JSON Lines
     Export {
         /// A new file [default: standard output]
         file: Option<PathBuf>,
@@ -66,22 +68,22 @@ pub async fn run(Arguments { config, state, action }: Arguments) -> anyhow::Resu
     match action {
         Action::Export { file } => {
             let store = open(false).await?;
-            let count = match named(file) {
-                Some(path) => export(&store, None, create_private(&path)?).await?,
-                None => export(&store, None, io::stdout()).await?,
+            let mut output: Box<dyn Write> = match named(file) {
+                Some(path) => Box::new(create_private(&path)?),
+                None => Box::new(io::stdout()),
             };
+            let count = published::export(&Shelf::open(&settings).await?, &mut output).await?
+                + export(&store, None, output).await?;
             eprintln!("exported {count} records");
         }
         Action::Import { file } => {
-            let resources = settings.config()?.resources;
-            match named(file) {
-                Some(path) => {
-                    let file = File::open(&path).with_context(|| format!("cannot read {}", path.display()))?;
-                    let done = import::run(&open(true).await?, &resources, file).await;
-                    done.with_context(|| path.display().to_string())?;
-                }
-                None => import::run(&open(true).await?, &resources, io::stdin()).await?,
-            }
+            let (resources, path) = (settings.config()?.resources, named(file));
+            let input: Box<dyn Read> = match &path {
+                Some(path) => Box::new(File::open(path).with_context(|| format!("cannot read {}", path.display()))?),
+                None => Box::new(io::stdin()),
+            };
+            let done = import::run(&open(true).await?, &Shelf::open(&settings).await?, &resources, input).await;
+            done.with_context(|| path.map_or("standard input".into(), |path| path.display().to_string()))?;
         }
         Action::Show { id } => {
             ensure!(
