@@ -68,6 +68,7 @@ impl<'a> Headers<'a> {
     }
 
     /// The value of a header that we act on. Lines that disagree are refused, since servers differ in which they read.
+    #[inline]
     pub fn one(self, name: &'static str) -> Result<Option<&'a str>, Refusal> {
         let mut values = self.all(name);
         let Some(first) = values.next() else { return Ok(None) };

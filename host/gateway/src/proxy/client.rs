@@ -13,7 +13,7 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::time::timeout;
 
 use super::body::{Kept, Outgoing};
-use super::{Downstream, Original, headers};
+use super::{Alarm, Downstream, Original, headers};
 use crate::upstream::{Fleet, Upstream};
 
 /// How long the rest of a refused upload is read and dropped. Closing sooner would reset the connection, and many
@@ -74,10 +74,10 @@ impl Client {
 
     async fn send_piece(&mut self, piece: Bytes) -> Event<'static> {
         if let WayBack::Stream(chunks) = &self.way_back {
-            match timeout(self.idle, chunks.send(Some(piece))).await {
-                Ok(Ok(())) => return Event::Sent,
-                Ok(Err(_closed)) => {}
-                Err(_) => tracing::warn!("a client took nothing of its response for {:?}, and is dropped", self.idle),
+            match Alarm::default().within(Some(self.idle), chunks.send(Some(piece))).await {
+                Some(Ok(())) => return Event::Sent,
+                Some(Err(_closed)) => {}
+                None => tracing::warn!("a client took nothing of its response for {:?}, and is dropped", self.idle),
             }
         }
         self.way_back = WayBack::Closed;

@@ -1,5 +1,6 @@
 //! Takes an exchange's steps on hyper.
 
+mod alarm;
 mod body;
 mod client;
 mod downstream;
@@ -12,12 +13,13 @@ use std::time::Duration;
 
 use agentwicket_core::{Event, Fetched, Forward, Outcome, ResponseHead, Step};
 use agentwicket_runtime::{Call, Reservation};
+use alarm::Alarm;
 #[cfg(feature = "ext-proc")]
 pub use body::Kept;
 pub use body::Outgoing;
 use client::Client;
 pub use downstream::{Downstream, Original};
-use futures_util::future::join_all;
+use futures_util::future::{OptionFuture, join_all};
 use hyper::body::Incoming;
 use hyper::header::{CONTENT_ENCODING, CONTENT_TYPE, HeaderMap, HeaderValue};
 use hyper::{Request, Response};
@@ -74,7 +76,8 @@ pub async fn run(gateway: Arc<Gateway>, client: impl Downstream) {
         client,
         upstream: None,
         upstream_headers: HeaderMap::new(),
-        draining: false,
+        alarm: Alarm::default(),
+        drain: None,
         stream: None,
     };
     let complete = loop {
@@ -97,8 +100,9 @@ struct Proxy<C> {
     client: C,
     upstream: Option<Upstream>,
     upstream_headers: HeaderMap,
-    /// Whether the exchange has been told of the shutdown.
-    draining: bool,
+    alarm: Alarm,
+    /// Completes when a shutdown wants the stream to end. It is there from the stream's start until then.
+    drain: Option<Task>,
     stream: Option<OpenStream>,
 }
 
@@ -106,12 +110,12 @@ impl<C: Downstream> Proxy<C> {
     async fn take(&mut self, step: Step) -> Step {
         let event = match step {
             Step::ReadRequest { timeout_ms } => {
-                match timeout(Duration::from_millis(timeout_ms).min(self.gateway.client_idle), self.client.read()).await
-                {
-                    Ok(Ok(Some(chunk))) => return self.call.advance(Event::RequestChunk(&chunk)).await,
-                    Ok(Ok(None)) => Event::RequestEnd,
-                    Ok(Err(_)) => Event::ClientLeft,
-                    Err(_) => Event::TimedOut,
+                let patience = Duration::from_millis(timeout_ms).min(self.gateway.client_idle);
+                match self.alarm.within(Some(patience), self.client.read()).await {
+                    Some(Ok(Some(chunk))) => return self.call.advance(Event::RequestChunk(&chunk)).await,
+                    Some(Ok(None)) => Event::RequestEnd,
+                    Some(Err(_)) => Event::ClientLeft,
+                    None => Event::TimedOut,
                 }
             }
             Step::Forward(forward) => {
@@ -133,6 +137,8 @@ impl<C: Downstream> Proxy<C> {
                 if let Some(observer) = self.gateway.observer.as_ref().filter(|_| is_event_stream(head.headers())) {
                     self.stream = Some(observer.open_stream());
                 }
+                let (gateway, lane) = (self.gateway.clone(), self.call.lane());
+                self.drain = Some(Box::pin(async move { gateway.shutdown.reached(lane).await }));
                 self.client.respond(head).await
             }
             Step::Emit(bytes) => self.client.emit(bytes).await,
@@ -148,25 +154,25 @@ impl<C: Downstream> Proxy<C> {
 
     async fn read_response(&mut self, timeout_ms: Option<u64>) -> Step {
         let Some(upstream) = &mut self.upstream else { return Step::Finish { complete: false } };
-        let patience = timeout_ms.map_or(Duration::MAX, Duration::from_millis);
+        let drain = OptionFuture::from(self.drain.as_mut().filter(|_| self.client.is_streaming()));
         let event = tokio::select! {
             biased;
-            () = self.gateway.shutdown.reached(self.call.lane()), if !self.draining && self.client.is_streaming() => {
-                self.draining = true;
+            Some(()) = drain => {
+                self.drain = None;
                 Event::Draining
             }
-            arrival = timeout(patience, upstream.next()) => match arrival {
-                Ok(Arrival::Head(status, headers)) => {
+            arrival = self.alarm.within(timeout_ms.map(Duration::from_millis), upstream.next()) => match arrival {
+                Some(Arrival::Head(status, headers)) => {
                     self.upstream_headers = headers;
                     headers::remove_hop_by_hop(&mut self.upstream_headers);
                     let lines = headers::lines(&self.upstream_headers);
                     return self.call.advance(Event::ResponseHead { status: status.as_u16(), headers: &lines }).await;
                 }
-                Ok(Arrival::Chunk(chunk)) => Event::ResponseChunk(chunk),
-                Ok(Arrival::End) => Event::ResponseEnd,
-                Ok(Arrival::Unreachable) => Event::Unreachable,
-                Ok(Arrival::Failed) => Event::UpstreamFailed,
-                Err(_) => Event::TimedOut,
+                Some(Arrival::Chunk(chunk)) => Event::ResponseChunk(chunk),
+                Some(Arrival::End) => Event::ResponseEnd,
+                Some(Arrival::Unreachable) => Event::Unreachable,
+                Some(Arrival::Failed) => Event::UpstreamFailed,
+                None => Event::TimedOut,
             },
             () = self.client.left() => Event::ClientLeft,
         };

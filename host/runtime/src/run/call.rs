@@ -31,8 +31,9 @@ impl Call {
         if let Event::RequestChunk(chunk) = event {
             self.request_bytes += chunk.len();
         }
-        let step = self.conversation.advance(event, self.clock.now_ms());
-        self.settle(step).await
+        let now_ms = self.clock.now_ms();
+        let step = self.conversation.advance(event, now_ms);
+        self.settle(step, now_ms).await
     }
 
     /// The lane that the call has a place in.
@@ -60,20 +61,19 @@ impl Call {
         self.conversation.metadata()
     }
 
-    pub(super) async fn settle(&mut self, mut step: Step) -> Step {
+    pub(super) async fn settle(&mut self, mut step: Step, mut now_ms: u64) -> Step {
         loop {
             let event = match step {
                 Step::Admit(admission) => {
                     self.place = Some(admission.lane).zip(self.runtime.places.take(admission));
                     if self.place.is_some() { Event::Admitted } else { Event::Busy }
                 }
-                Step::Consult(consult) => match self.runtime.store.consult(consult, self.clock.now_ms()).await {
-                    Ok(answers) => Event::Consulted(answers),
-                    Err(error) => {
-                        tracing::error!("the ledger failed: {error}");
-                        Event::LedgerFailed
-                    }
-                },
+                Step::Consult(consult) => {
+                    let answers = self.runtime.store.consult(consult, now_ms).await;
+                    now_ms = self.clock.now_ms();
+                    let answers = answers.inspect_err(|error| tracing::error!("the ledger failed: {error}"));
+                    answers.map_or(Event::LedgerFailed, Event::Consulted)
+                }
                 // Memory is checked where more would be read, so that whatever frees some can go ahead.
                 Step::ReadRequest { .. } | Step::ReadResponse { .. } | Step::Fetch { .. }
                     if !self.memory.resize(self.request_bytes + self.conversation.held_bytes()) =>
@@ -86,7 +86,7 @@ impl Call {
                 }
                 _ => return step,
             };
-            step = self.conversation.advance(event, self.clock.now_ms());
+            step = self.conversation.advance(event, now_ms);
         }
     }
 }
@@ -95,7 +95,7 @@ impl Call {
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Clock {
     started: Instant,
-    started_ms: u64,
+    pub started_ms: u64,
 }
 
 impl Clock {

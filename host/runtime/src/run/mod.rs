@@ -71,11 +71,11 @@ impl Runtime {
     /// As [`begin`](Self::begin), for a caller that the host has identified itself, as with `auth: external`.
     pub async fn begin_as(self: &Arc<Self>, head: RequestHead<'_>, identity: Identity) -> (Call, Step) {
         let clock = call::Clock::start();
-        let mut start = Start::new(head, clock.now_ms(), rand::random());
+        let mut start = Start::new(head, clock.started_ms, rand::random());
         start.identity = identity;
         let (conversation, step) = self.decider.begin(start);
         let mut call = Call::new(self.clone(), conversation, clock);
-        let step = call.settle(step).await;
+        let step = call.settle(step, clock.started_ms).await;
         (call, step)
     }
 
