@@ -1,10 +1,13 @@
 """`agentwicket check`, and the config examples in the manual."""
 
+import json
 import os
 import re
 import subprocess
 
+import jsonschema
 import pytest
+import yaml
 
 from harness.gateway import BINARY
 from harness.process import PATIENCE_SECONDS, ROOT
@@ -98,7 +101,7 @@ def test_file_is_read_however_it_was_saved(check, encoding, newline):
     assert "gateway.yaml:9: stat: " in check((text + "stat: memory").encode(encoding)).stderr
 
 
-PAGES = [ROOT / "docs" / name for name in ("identity.md", "command-line.md", "deployment.md")]
+PAGES = [ROOT / "docs" / name for name in ("config.md", "identity.md", "command-line.md", "deployment.md")]
 EXAMPLES = {
     f"{page.name}-{number}": text
     for page in PAGES
@@ -112,3 +115,11 @@ def test_example_in_the_manual_is_valid(check, text):
     variables = {name: f"{name}-{SECRET}" for name in re.findall(r"\$\{(\w+)}", text)}
     done = check(text if "resources:" in text else text + AGENT, **variables)
     assert (done.returncode, done.stderr) == (0, "")
+
+
+@pytest.mark.parametrize("text", EXAMPLES.values(), ids=EXAMPLES)
+def test_json_schema_takes_an_example_and_finds_a_typo_in_it(text):
+    schema = jsonschema.Draft7Validator(json.loads((ROOT / "docs/agentwicket.schema.json").read_text()))
+    config = yaml.safe_load(text)
+    schema.validate(config)
+    assert not schema.is_valid(config | {"resources": [{"ownershp": "caller"}]})

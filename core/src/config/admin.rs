@@ -10,6 +10,7 @@ use super::{ConfigError, Place, Secret};
 
 /// The gateway's listener for operators, and what may be published through it.
 #[derive(Clone, Debug, Default, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields, expecting = "a mapping with listen and gateways")]
 #[non_exhaustive]
 pub struct Admin {
@@ -21,6 +22,7 @@ pub struct Admin {
     pub allow_upstream_networks: Vec<String>,
     /// The keys of stored upstream tokens. The first encrypts, and any decrypts.
     #[serde(deserialize_with = "one_or_list")]
+    #[cfg_attr(feature = "schema", schemars(with = "super::forms::OneOrList<Secret>"))]
     pub encryption_keys: Vec<Secret>,
     /// A file with those keys, one on each line. With SQLite the default is a file that is made beside the database.
     pub encryption_key_file: Option<String>,
@@ -30,6 +32,7 @@ pub struct Admin {
 
 /// A group of published resources, and the tenant that it belongs to.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields, expecting = "a mapping with id and tenant")]
 #[non_exhaustive]
 pub struct AdminGateway {

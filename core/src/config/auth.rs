@@ -22,11 +22,13 @@ pub enum Auth {
 
 /// The credentials that are accepted.
 #[derive(Clone, Debug, Default, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Credentials {
     /// One issuer of tokens, or a list of them.
     #[serde(deserialize_with = "one_or_list")]
+    #[cfg_attr(feature = "schema", schemars(with = "super::forms::OneOrList<Jwt>"))]
     pub jwt: Vec<Jwt>,
     /// Fixed keys, each of which names a caller.
     pub api_keys: Vec<ApiKey>,
@@ -34,6 +36,7 @@ pub struct Credentials {
 
 /// An issuer of JSON Web Tokens.
 #[derive(Clone, Debug, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields, expecting = "a mapping with issuer, audience and jwks")]
 #[non_exhaustive]
 pub struct Jwt {
@@ -41,6 +44,7 @@ pub struct Jwt {
     pub issuer: String,
     /// A token's `aud` must have one of these.
     #[serde(deserialize_with = "one_or_list")]
+    #[cfg_attr(feature = "schema", schemars(with = "super::forms::OneOrList<String>"))]
     pub audience: Vec<String>,
     /// The file or URL that has its keys.
     pub jwks: String,
@@ -51,6 +55,7 @@ pub struct Jwt {
 
 /// The names of claims. A dot reaches into a nested claim, as in `realm_access.roles`.
 #[derive(Clone, Debug, Default, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields, expecting = "a mapping of claim names")]
 #[non_exhaustive]
 pub struct Claims {
@@ -66,6 +71,7 @@ pub struct Claims {
 
 /// A fixed key, and the caller that it names.
 #[derive(Clone, Debug, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields, expecting = "a mapping with key and principal")]
 #[non_exhaustive]
 pub struct ApiKey {
@@ -85,6 +91,7 @@ pub struct ApiKey {
 
 /// Text that may hold a credential, and so does not show in `Debug` output.
 #[derive(Clone, PartialEq, Eq, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(transparent)]
 pub struct Secret(String);
 
@@ -127,5 +134,16 @@ impl WordOrMapping<'_> for Auth {
 impl<'de> Deserialize<'de> for Auth {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
         word_or_mapping(input)
+    }
+}
+
+#[cfg(feature = "schema")]
+impl schemars::JsonSchema for Auth {
+    fn schema_name() -> alloc::borrow::Cow<'static, str> {
+        "Auth".into()
+    }
+
+    fn json_schema(schemas: &mut schemars::SchemaGenerator) -> schemars::Schema {
+        schemars::json_schema!({"anyOf": [{"enum": ["none", "external"]}, schemas.subschema_for::<Credentials>()]})
     }
 }

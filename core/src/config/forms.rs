@@ -70,6 +70,25 @@ pub(super) fn keys_of<T: Deserialize<'static>>() -> &'static [&'static str] {
     keys
 }
 
+/// What [`one_or_list`] reads.
+#[cfg(feature = "schema")]
+pub(super) struct OneOrList<T>(PhantomData<T>);
+
+#[cfg(feature = "schema")]
+impl<T: schemars::JsonSchema> schemars::JsonSchema for OneOrList<T> {
+    fn inline_schema() -> bool {
+        true
+    }
+
+    fn schema_name() -> alloc::borrow::Cow<'static, str> {
+        alloc::format!("OneOrList{}", T::schema_name()).into()
+    }
+
+    fn json_schema(schemas: &mut schemars::SchemaGenerator) -> schemars::Schema {
+        schemars::json_schema!({"anyOf": [schemas.subschema_for::<T>(), schemas.subschema_for::<Vec<T>>()]})
+    }
+}
+
 /// A list whose brackets may be left out when it has one item.
 pub(super) fn one_or_list<'de, D: Deserializer<'de>, T: Deserialize<'de>>(input: D) -> Result<Vec<T>, D::Error> {
     struct Either<T>(PhantomData<T>);

@@ -82,15 +82,16 @@ crate::named_enum! {
 crate::named_enum! {
     /// One of a decision's two outputs.
     Output {
-        /// [`Decision::metadata`](crate::Decision::metadata)
+        /// The decision's `metadata`.
         Metadata = "metadata",
-        /// [`Decision::filter_state`](crate::Decision::filter_state)
+        /// The decision's `filter_state`.
         FilterState = "filter_state",
     }
 }
 
 /// What a decision says about an A2A call, for a proxy to pass on.
 #[derive(Clone, Debug, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields, expecting = "a mapping of metadata settings")]
 #[non_exhaustive]
 pub struct Metadata {
@@ -123,6 +124,7 @@ impl Default for Metadata {
 
 /// One method's metadata.
 #[derive(Clone, Debug, Default, Deserialize, serde::Serialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields, expecting = "a mapping with group or paths")]
 #[non_exhaustive]
 pub struct MethodMetadata {
@@ -134,14 +136,17 @@ pub struct MethodMetadata {
 
 /// Sends new work that meets every condition given to some of the upstreams. The first route that fits is taken.
 #[derive(Clone, Debug, Default, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields, expecting = "a mapping with conditions and upstreams")]
 #[non_exhaustive]
 pub struct Route {
     /// The method is one of these.
     #[serde(deserialize_with = "one_or_list")]
+    #[cfg_attr(feature = "schema", schemars(with = "super::forms::OneOrList<String>"))]
     pub method: Vec<String>,
     /// The method's family is one of these.
     #[serde(deserialize_with = "one_or_list")]
+    #[cfg_attr(feature = "schema", schemars(with = "super::forms::OneOrList<Family>"))]
     pub family: Vec<Family>,
     /// Whether the method streams.
     pub streaming: Option<bool>,
@@ -151,5 +156,6 @@ pub struct Route {
     pub attributes: BTreeMap<String, Value>,
     /// The names of the upstreams.
     #[serde(deserialize_with = "one_or_list")]
+    #[cfg_attr(feature = "schema", schemars(with = "super::forms::OneOrList<String>"))]
     pub upstreams: Vec<String>,
 }

@@ -28,10 +28,11 @@ use serde::Deserialize;
 
 /// Everything in `agentwicket.yaml`.
 #[derive(Clone, Debug, Default, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields, expecting = "a mapping of settings")]
 #[non_exhaustive]
 pub struct Config {
-    /// The address that the gateway listens on.
+    /// The address that the gateway listens on. The default is `127.0.0.1:8080`.
     pub listen: Option<String>,
     /// Where clients reach the gateway. Agent Cards are rewritten to it. The default is the listen address.
     pub public_url: Option<String>,
@@ -41,15 +42,17 @@ pub struct Config {
     pub tls: Option<Tls>,
     /// A PEM file of certificate authorities to trust for upstreams, besides the system's.
     pub upstream_ca: Option<String>,
-    /// Where routes and owners are kept: `sqlite:FILE`, `memory` or a `redis://` URL.
+    /// Where routes and owners are kept: `sqlite:FILE`, `memory` or a `redis://` URL. The default is
+    /// `sqlite:agentwicket.db`.
     pub state: Option<Secret>,
-    /// How many records `state: memory` holds.
+    /// How many records `state: memory` holds. The default is 1,000,000.
     pub max_records: Option<usize>,
-    /// How many bytes of requests and replies one process holds at once.
+    /// How many bytes of requests and replies one process holds at once. The default is 1 GiB.
     pub max_memory_bytes: Option<usize>,
-    /// How long a client may send nothing that is awaited, or take nothing that is sent, before it is dropped.
+    /// How long a client may send nothing that is awaited, or take nothing that is sent, before it is dropped. The
+    /// default is 75.
     pub client_idle_seconds: Option<f64>,
-    /// How long running calls and streams get to finish after SIGTERM.
+    /// How long running calls and streams get to finish after SIGTERM. The default is 25.
     pub shutdown_grace_seconds: Option<f64>,
     /// Where each exchange is written as a line of JSON: `stdout`, `stderr` or a file.
     pub access_log: Option<String>,
@@ -67,6 +70,7 @@ pub struct Config {
 
 /// The gateway's own certificate.
 #[derive(Clone, Debug, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields, expecting = "a mapping with certificate and key")]
 #[non_exhaustive]
 pub struct Tls {

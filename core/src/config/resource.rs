@@ -15,6 +15,7 @@ use super::mcp::ToolRule;
 
 /// One agent or MCP server, on any number of replicas.
 #[derive(Clone, Debug, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields, expecting = "a mapping of a resource's settings")]
 #[non_exhaustive]
 pub struct Resource {
@@ -26,6 +27,7 @@ pub struct Resource {
     pub path: String,
     /// Its replicas.
     #[serde(deserialize_with = "one_or_list")]
+    #[cfg_attr(feature = "schema", schemars(with = "super::forms::OneOrList<Upstream>"))]
     pub upstreams: Vec<Upstream>,
     /// The `Host` that replicas are sent. The default is the one in their URL.
     pub upstream_host: Option<String>,
@@ -189,6 +191,7 @@ crate::named_enum! {
 
 /// How long owners are kept after the last use.
 #[derive(Clone, Debug, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields, expecting = "a mapping with task_seconds or context_seconds")]
 #[non_exhaustive]
 pub struct Retention {
@@ -225,7 +228,9 @@ impl Upstream {
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub(super) struct NamedUpstream {
+    /// The name that routes refer to. The default is the URL.
     name: Option<String>,
+    /// Where it listens. With `dns+http://` or `dns+https://`, every address of the name is a replica.
     url: String,
 }
 
