@@ -9,10 +9,12 @@ import subprocess
 
 import pytest
 
-from harness import observed, wire
+from harness import admin as api
+from harness import wire
+from harness.admin import key_of, signed
 from harness.envoy import GuardedEnvoy
 from harness.gateway import BINARY, Gateway, check, configuration
-from harness.observed import Observed, signed
+from harness.observed import Observed
 from harness.process import PATIENCE_SECONDS, ROOT, wait_until
 from harness.stores import Valkey
 
@@ -27,7 +29,7 @@ def start(tmp_path, backend, open_http):
     with contextlib.ExitStack() as stack:
 
         def start(front=Gateway, admin=None, **settings):
-            config = configuration(backend, **observed.settings(**(admin or {})), **settings)
+            config = configuration(backend, **api.settings({"gateways": api.GATEWAYS[:1]} | (admin or {}), **settings))
             server, http = stack.enter_context(front(config, tmp_path)), open_http()
             server.admin = Observed(server, http)
             server.send = lambda body=None, who="alice", path="", headers=(): http.post(
@@ -249,15 +251,41 @@ def test_busy_resource_is_trimmed_and_leaves_a_quiet_one_alone(start, state, bac
 
 
 def test_each_tenant_sees_only_its_own_callers(start):
-    gateway = start(admin={"gateways": [("main", "acme"), ("theirs", "globex")]})
-    for who in (None, "alice", "gil"):
+    gateway = start(admin={"gateways": api.GATEWAYS})
+    for who in (None, "alice", "rita"):
         gateway.send(who=who)
     assert [it["principal_id"] for it in gateway.admin.operations(1)] == ["alice"]
-    assert [it["principal_id"] for it in gateway.admin.operations(1, gateway="theirs", who="gil")] == ["gil"]
+    assert [it["principal_id"] for it in gateway.admin.operations(1, gateway="theirs", who="rita")] == ["rita"]
     for route in ("operations", "traffic"):
         assert gateway.admin.http.get(gateway.admin.path(route)).status_code == 401
         assert gateway.admin.get(route, who="alice").status_code == 403
-        assert gateway.admin.get(route, who="gil").status_code == 404
+        assert gateway.admin.get(route, who="rita").status_code == 404
+
+
+def test_published_resource_is_seen_by_its_own_gateway_alone(start, front, backend, http):
+    gateway = start(front, admin={"gateways": api.GATEWAYS}, resources=[])
+    fields = api.tools(backend.url, tool_allowlist=["search"], upstream_bearer_token="upstream-secret")
+    tools = http.post(gateway.admin.path("resources"), json=fields, headers=signed("olga")).json()
+    reply = wire.reply({"content": [], "_meta": {"usage": {"pages": 3}}})
+    backend.on_call = lambda exchange: exchange.reply(reply)
+    headers = {"accept": "application/json, text/event-stream", "traceparent": TRACEPARENT}
+    for who, tool in [("rita", "search"), (None, "search"), ("alice", "wipe"), ("alice", "search")]:
+        gateway.send(wire.call("tools/call", name=tool), who, f"/mcp/{tools['id']}", headers)
+    assert backend.calls[0].headers["traceparent"] == TRACEPARENT
+
+    operations = gateway.admin.operations(3, resource_id=tools["id"])
+    assert [pick(it, "principal_id", "method", "error_type", "usage") for it in operations] == [
+        ("alice", "tools/call", None, {"pages": 3}),
+        ("alice", "tools/call", "unknown_name", {}),
+        (None, None, "missing_credentials", {}),
+    ]
+    assert gateway.admin.operations(gateway="spare") == []
+    [theirs] = gateway.admin.operations(1, gateway="theirs", who="rita")
+    assert pick(theirs, "resource_id", "protocol", "error_type") == (None, None, "unknown_path")
+    assert gateway.admin.operations(gateway="theirs", who="rita", resource_id=tools["id"]) == []
+
+    assert http.delete(gateway.admin.path(f"resources/{tools['id']}"), headers=signed("olga")).status_code == 204
+    assert gateway.admin.operations() == operations
 
 
 def test_what_waits_is_written_at_shutdown_and_a_newer_format_is_passed_over(start, tmp_path):
@@ -340,7 +368,7 @@ def test_bad_settings_are_named(settings, complaint, tmp_path):
 
 
 def test_settings_in_the_manual_are_valid(tmp_path, monkeypatch):
-    monkeypatch.setenv("VIEWER_TOKEN", observed.key("vera"))
+    monkeypatch.setenv("VIEWER_TOKEN", key_of("vera"))
     (file := tmp_path / "agentwicket.yaml").write_text(re.search(r"```yaml\n(.*?)```", MANUAL, re.DOTALL)[1])
     done = subprocess.run([BINARY, "check", file], capture_output=True, text=True, timeout=PATIENCE_SECONDS)
     assert done.returncode == 0, done.stderr

@@ -45,7 +45,7 @@ export function openEditor(kind, resource, save) {
     }
   };
   dialog.showModal();
-  fields.scrollTop = 0;
+  fields.querySelector("input")?.focus();
 }
 
 /**

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use agentwicket_core::config::{AdminGateway, Auth, ResourceKind};
-use agentwicket_core::{Config, Engine};
+use agentwicket_core::{Caller, Config, Engine, Identity, RequestHead};
 use agentwicket_runtime::{Authenticator, Runtime, Settings, SettingsError, Store};
 use anyhow::Context;
 use parking_lot::RwLock;
@@ -36,6 +36,8 @@ pub struct Gateway {
     /// `None` with neither an admin listener nor an access log.
     pub observer: Option<Arc<Observer>>,
     pub catalog: Arc<Catalog>,
+    pub admin_address: Option<SocketAddr>,
+    guest: Option<Arc<Caller>>,
     tls: RwLock<Option<Arc<ServerConfig>>>,
 }
 
@@ -43,6 +45,14 @@ impl Gateway {
     /// The `admin.gateways` that are in force.
     pub fn gateways(&self) -> Vec<AdminGateway> {
         self.catalog.gateways()
+    }
+
+    pub async fn identify(&self, head: &RequestHead<'_>) -> Identity {
+        let is_published = || head.target.split(['/', '?']).any(|segment| self.catalog.entry(segment).is_some());
+        match (self.runtime.identify(head.headers).await, &self.guest) {
+            (Identity::Anonymous, Some(guest)) if !is_published() => Identity::Verified(guest.clone()),
+            (identity, _) => identity,
+        }
     }
 
     /// `None` for a gateway that serves plain HTTP.
@@ -69,6 +79,8 @@ pub struct Blueprint {
     pub front: Front,
     /// What SIGHUP reads again.
     pub source: Option<Source>,
+    /// For the demo: who a client with no credentials is, except to published resources.
+    pub guest: Option<Arc<Caller>>,
 }
 
 impl Blueprint {
@@ -104,6 +116,7 @@ impl Blueprint {
             component: None,
             front: Front::Clients,
             source: None,
+            guest: None,
         })
     }
 
@@ -139,16 +152,18 @@ impl Blueprint {
         let (maker, switch) = (Maker::open(self.component.as_deref())?, Switch::new(self.engine));
         let runtime = Runtime::start(&self.settings, Box::new(switch.clone())).await?;
         let fleet = Fleet::start(switch, self.dialer, self.dns);
+        let catalog = Catalog::start(self.settings.clone(), maker, fleet.clone()).await?;
         let gateway = Arc::new(Gateway {
             runtime,
-            catalog: Catalog::start(self.settings.clone(), maker, fleet.clone()).await?,
             fleet,
             shutdown: Shutdown::new(self.grace),
             client_idle: listener::client_idle(&self.settings)?,
-            observer: self.observing.start(&self.settings).await?,
+            observer: self.observing.start(&self.settings, catalog.clone()).await?,
+            catalog,
+            admin_address: admin_socket.as_ref().map(|socket| socket.local_addr()).transpose()?,
+            guest: self.guest,
             tls: self.tls.into(),
         });
-        gateway.observer.iter().for_each(|observer| observer.attach(&gateway));
         reloader.map(|reloader| reloader.start(gateway.clone())).transpose()?;
         if let Some(socket) = admin_socket {
             tracing::info!("admin listening on http://{}", socket.local_addr()?);

@@ -73,6 +73,10 @@ impl Server {
         format!("{}://{}", if self.gateway.acceptor().is_some() { "https" } else { "http" }, self.address)
     }
 
+    pub fn admin_url(&self) -> Option<String> {
+        self.gateway.admin_address.map(|address| format!("http://{address}"))
+    }
+
     /// Serves until `stop`, and then drains. A second signal cuts that short.
     pub async fn run(self, stop: impl Future<Output = ()>) {
         let connections = GracefulShutdown::new();

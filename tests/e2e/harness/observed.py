@@ -2,31 +2,8 @@
 
 import re
 
+from harness.admin import signed
 from harness.process import wait_until
-from harness.tokens import bearer
-
-PEOPLE = {
-    "alice": ("acme", []),
-    "bob": ("acme", []),
-    "olga": ("acme", ["admin"]),
-    "vera": ("acme", ["viewer"]),
-    "gil": ("globex", ["admin"]),
-}
-
-
-def key(name):
-    return f"key-of-{name}-0123456789abcdef"
-
-
-def signed(name):
-    return bearer(key(name))
-
-
-def settings(gateways=(("main", "acme"),), **admin):
-    """The `auth` and `admin` settings."""
-    keys = [{"key": key(name), "principal": name, "tenant": it[0], "roles": it[1]} for name, it in PEOPLE.items()]
-    listed = [{"id": name, "tenant": tenant} for name, tenant in gateways]
-    return {"auth": {"api_keys": keys}, "admin": {"listen": "127.0.0.1:0", "gateways": listed, **admin}}
 
 
 class Observed:

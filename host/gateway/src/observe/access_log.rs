@@ -14,7 +14,7 @@ use super::record::{self, Operation, Private};
 /// Records past this much are counted and dropped.
 const MAX_WAITING_BYTES: u32 = 32 << 20;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug)]
 pub enum Destination {
     Stdout,
     Stderr,

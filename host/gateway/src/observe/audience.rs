@@ -1,22 +1,37 @@
 //! Who is shown an operation.
 
-use super::View;
-use crate::gateway::Gateway;
+use agentwicket_core::config::AdminGateway;
 
-/// The listings that show what a caller of `tenant` did with `resource`.
-///
-/// A resource in the config file serves every tenant, and each sees its own callers' use of it. A request that names
-/// no caller could be any tenant's, so it is shown only where there is just one.
-pub fn views(gateway: &Gateway, tenant: Option<&str>, resource: Option<&str>) -> Vec<View> {
-    let mut gateways = gateway.gateways();
-    match tenant {
-        Some(tenant) => gateways.retain(|it| it.tenant == tenant),
-        None if gateways.iter().any(|it| it.tenant != gateways[0].tenant) => gateways.clear(),
-        None => {}
+use super::View;
+use crate::catalog::Catalog;
+
+pub struct Audience<'a> {
+    catalog: &'a Catalog,
+    gateways: Vec<AdminGateway>,
+}
+
+impl<'a> Audience<'a> {
+    pub fn of(catalog: &'a Catalog) -> Self {
+        Self { catalog, gateways: catalog.gateways() }
     }
-    let scopes = || [None].into_iter().chain(resource.map(|name| Some(name.to_owned())));
-    let views = gateways
-        .iter()
-        .flat_map(|it| scopes().map(|resource| View { tenant: it.tenant.clone(), gateway: it.id.clone(), resource }));
-    views.collect()
+
+    /// The listings that show what a caller of `tenant` did with `resource`.
+    ///
+    /// A published resource has one gateway. One in the config file serves every tenant, and each sees its own
+    /// callers' use of it. A request for that which names no caller could be any tenant's, so it is shown only where
+    /// there is just one.
+    pub fn views(&self, tenant: Option<&str>, resource: Option<&str>) -> Vec<View> {
+        let published = resource.and_then(|id| self.catalog.entry(id));
+        let is_shown = |gateway: &&AdminGateway| match (&published, tenant) {
+            (Some(entry), _) if !entry.record.is_of(gateway) => false,
+            (_, Some(tenant)) => tenant == gateway.tenant,
+            (Some(_), None) => true,
+            (None, None) => self.gateways.iter().all(|other| other.tenant == gateway.tenant),
+        };
+        let views = self.gateways.iter().filter(is_shown).flat_map(|AdminGateway { id, tenant, .. }| {
+            let scopes = [None].into_iter().chain(resource.map(|name| Some(name.to_owned())));
+            scopes.map(|resource| View { tenant: tenant.clone(), gateway: id.clone(), resource })
+        });
+        views.collect()
+    }
 }

@@ -12,13 +12,14 @@ mod record;
 mod trace;
 
 use std::borrow::Cow;
-use std::sync::{Arc, OnceLock, Weak};
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use access_log::{AccessLog, Destination};
 use agentwicket_core::{Config, Summary};
 use agentwicket_runtime::journal::Journal;
 use agentwicket_runtime::{Settings, SettingsError};
+use audience::Audience;
 use backlog::Run;
 pub use backlog::View;
 pub use history::{History, Interval};
@@ -31,7 +32,7 @@ use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 pub use trace::Trace;
 
-use crate::gateway::Gateway;
+use crate::catalog::Catalog;
 
 const DEFAULT_KEPT: u32 = 1000;
 const MAX_KEPT: u32 = 1_000_000;
@@ -43,7 +44,7 @@ const WRITES_PER_PURGE: u64 = 60;
 const LAST_WRITE: Duration = Duration::from_secs(3);
 
 /// The settings, checked.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug)]
 pub struct Plan {
     access_log: Option<Destination>,
     /// `None` with no admin listener, where nobody could ask for operations.
@@ -59,7 +60,7 @@ pub struct Observer {
     metrics: Metrics,
     access_log: Option<AccessLog>,
     history: Option<History>,
-    gateway: OnceLock<Weak<Gateway>>,
+    catalog: Arc<Catalog>,
 }
 
 #[derive(Debug)]
@@ -81,7 +82,7 @@ impl Plan {
     }
 
     /// `None` if nothing would read the records.
-    pub async fn start(&self, settings: &Settings) -> anyhow::Result<Option<Arc<Observer>>> {
+    pub async fn start(&self, settings: &Settings, catalog: Arc<Catalog>) -> anyhow::Result<Option<Arc<Observer>>> {
         if self.access_log.is_none() && self.kept.is_none() {
             return Ok(None);
         }
@@ -98,7 +99,7 @@ impl Plan {
                 Some(kept) => Some(History::new(Journal::open(settings).await?, kept)),
                 None => None,
             },
-            gateway: OnceLock::new(),
+            catalog,
         });
         tokio::spawn(observer.clone().keep_digesting());
         tokio::spawn(observer.clone().keep_writing());
@@ -107,11 +108,6 @@ impl Plan {
 }
 
 impl Observer {
-    /// Names the gateway that knows whom each operation is shown to.
-    pub fn attach(&self, gateway: &Arc<Gateway>) {
-        self.gateway.get_or_init(|| Arc::downgrade(gateway));
-    }
-
     /// Takes an exchange that has just ended.
     pub fn record(&self, summary: &Summary<Cow<'_, str>>, trace: &Trace, latency: Duration) {
         let mut operation =
@@ -162,12 +158,11 @@ impl Observer {
         records.clear();
         std::mem::swap(&mut *records, &mut self.inbox.lock().records);
 
-        let listings = self.history.as_ref().zip(self.gateway.get().and_then(Weak::upgrade));
         let (mut counter, mut runs) = (self.metrics.counter(), foldhash::HashMap::<_, Run>::default());
         let (mut rest, mut count) = (&records[..], 0);
         while let Some((operation, bytes)) = record::take::<Operation<'_>>(&mut rest) {
             counter.count(&operation.facts);
-            if listings.is_some() {
+            if self.history.is_some() {
                 runs.entry((operation.facts.tenant_id, operation.facts.resource_id))
                     .or_default()
                     .push(&operation, bytes);
@@ -177,9 +172,10 @@ impl Observer {
             }
             count += 1;
         }
-        if let Some((history, gateway)) = listings {
+        if let Some(history) = &self.history {
+            let audience = Audience::of(&self.catalog);
             for ((tenant, resource), run) in runs {
-                audience::views(&gateway, tenant, resource).into_iter().for_each(|view| history.add(view, &run));
+                audience.views(tenant, resource).into_iter().for_each(|view| history.add(view, &run));
             }
         }
         if let Some(access_log) = self.access_log.as_ref().filter(|_| count > 0) {

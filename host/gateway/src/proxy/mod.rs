@@ -68,7 +68,9 @@ pub async fn run(gateway: Arc<Gateway>, client: impl Downstream) {
     let (trace, (call, mut step)) = {
         let original = client.original();
         let lines = headers::lines(&original.headers);
-        (gateway.observer.as_ref().map(|_| Trace::of(&lines)), gateway.runtime.begin(original.head(&lines)).await)
+        let (head, trace) = (original.head(&lines), gateway.observer.as_ref().map(|_| Trace::of(&lines)));
+        let identity = gateway.identify(&head).await;
+        (trace, gateway.runtime.begin_as(head, identity).await)
     };
     let mut proxy = Proxy {
         gateway,
