@@ -4,7 +4,7 @@ import { type Config, ConfigError, configSource } from "./config.cjs";
 import { Patterns } from "./decision.cjs";
 import type * as Native from "./native.cjs";
 import { type Event, parseSummary, type Summary, toNativeEvent } from "./steps.cjs";
-import { type BodyInput, type HeadersInput, packHeaders, toBytes } from "./values.cjs";
+import { type BodyInput, type HeadersInput, packHeaders, toBytes, toReplica } from "./values.cjs";
 
 /** As much of a request's head as there is. */
 export interface InspectOptions {
@@ -62,9 +62,7 @@ export class Engine {
 
   /** Replaces a resource's replicas, each a URL or an object, for the exchanges that begin from now on. */
   setReplicas(resource: string, replicas: readonly (Native.ReplicaOptions | string)[]): void {
-    const toOptions = (replica: Native.ReplicaOptions | string) =>
-      typeof replica === "string" ? { url: replica } : replica;
-    this.#native.setReplicas(resource, replicas.map(toOptions));
+    this.#native.setReplicas(resource, replicas.map(toReplica));
   }
 }
 

@@ -1,5 +1,6 @@
 // Bodies and headers in the forms that Node programs have them.
 import { isUint8Array } from "node:util/types";
+import type { ReplicaOptions } from "./native.cjs";
 
 /** A body, or a part of one. A string stands for its UTF-8. */
 export type BodyInput = Uint8Array | string;
@@ -51,4 +52,8 @@ function lines(name: unknown, value: unknown): string {
 
 function badHeaders(): TypeError {
   return new TypeError("headers must be an object, a Headers or [name, value] pairs, and hold strings");
+}
+
+export function toReplica(replica: ReplicaOptions | string): ReplicaOptions {
+  return typeof replica === "string" ? { url: replica } : replica;
 }

@@ -72,11 +72,14 @@ pub struct BeginOptions {
     pub entropy: Option<BigInt>,
 }
 
+pub(crate) fn settings(source: &str, is_path: bool) -> std::result::Result<Settings, SettingsError> {
+    if is_path { Settings::load(source.as_ref()) } else { settings_from_json(source) }
+}
+
 /// Compiles a config from its JSON text, or from the file at a path.
 #[napi]
 pub fn compile(source: String, is_path: bool) -> Either<Engine, ConfigProblem> {
-    let settings = if is_path { Settings::load(source.as_ref()) } else { settings_from_json(&source) };
-    match settings.and_then(|settings| bindings::Engine::new(&settings)) {
+    match settings(&source, is_path).and_then(|settings| bindings::Engine::new(&settings)) {
         Ok(engine) => Either::A(Engine { engine }),
         Err(error) => Either::B(error.into()),
     }

@@ -4,6 +4,7 @@
 
 pub mod decision;
 pub mod engine;
+pub mod guard;
 pub mod ledger;
 pub mod steps;
 pub mod values;

@@ -80,16 +80,19 @@ impl Engine {
 
     /// Replaces a resource's replicas, each a `Replica` or a URL, for the exchanges that begin from now on.
     fn set_replicas(&self, resource: &str, replicas: Vec<Bound<'_, PyAny>>) -> PyResult<()> {
-        let convert = |given: &Bound<'_, PyAny>| match (given.cast::<Replica>(), given.cast::<PyString>()) {
-            (Ok(replica), _) => Ok(replica.get().clone().into()),
-            (_, Ok(url)) => Ok(bindings::core::Replica::new(url.to_str()?)),
-            _ => Err(type_error("expected a Replica or a URL", given)),
-        };
-        let replicas = replicas.iter().map(convert).collect::<PyResult<_>>()?;
-        self.engine.set_replicas(resource, replicas).map_err(value_error)
+        self.engine.set_replicas(resource, to_replicas(&replicas)?).map_err(value_error)
     }
 
     fn __repr__(&self, py: Python<'_>) -> PyResult<String> {
         Ok(format!("<Engine: resources {}>", PyList::new(py, self.resources())?.repr()?))
     }
+}
+
+pub fn to_replicas(replicas: &[Bound<'_, PyAny>]) -> PyResult<Vec<bindings::core::Replica>> {
+    let convert = |given: &Bound<'_, PyAny>| match (given.cast::<Replica>(), given.cast::<PyString>()) {
+        (Ok(replica), _) => Ok(replica.get().clone().into()),
+        (_, Ok(url)) => Ok(bindings::core::Replica::new(url.to_str()?)),
+        _ => Err(type_error("expected a Replica or a URL", given)),
+    };
+    replicas.iter().map(convert).collect()
 }

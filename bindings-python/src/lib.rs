@@ -4,6 +4,7 @@ mod decision;
 mod engine;
 mod errors;
 mod exchange;
+mod guard;
 mod ledger;
 mod repr;
 mod steps;
@@ -21,6 +22,8 @@ mod _native {
     use crate::errors::ConfigError;
     #[pymodule_export]
     use crate::exchange::Exchange;
+    #[pymodule_export]
+    use crate::guard::{Doorbell, Guard, Passage};
     #[pymodule_export]
     use crate::ledger::{Answer, Consult, Entry, Lifetime, ListedTask, MemoryLedger, Operation};
     #[pymodule_export]

@@ -1,7 +1,9 @@
 //! Steps, events and their parts as classes.
 
 use pyo3::prelude::*;
+use pyo3::types::PyList;
 
+use crate::guard::edited;
 use crate::ledger::{Answer, Consult};
 use crate::repr::{of_fields, of_variant, value_methods};
 use crate::values::{Body, HeaderList, LARGE_BODY_BYTES};
@@ -32,11 +34,38 @@ value_methods!(Event, |this| match this.get() {
     }
     _ => of_variant(this.as_any()),
 });
-value_methods!(UpstreamRequest, |this| of_fields(
-    this.as_any(),
-    &["replica", "method", "target", "headers", "body", "timeout_ms"]
-));
-value_methods!(ResponseHead, |this| of_fields(this.as_any(), &["status", "relayed", "headers"]));
+
+#[pymethods]
+impl UpstreamRequest {
+    /// The client's header lines, as pairs of bytes, with this request's changes.
+    fn edit<'py>(&self, headers: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyList>> {
+        edited(headers, &self.headers)
+    }
+
+    fn __eq__(&self, other: &Self) -> bool {
+        self == other
+    }
+
+    fn __repr__(this: &Bound<'_, Self>) -> PyResult<String> {
+        of_fields(this.as_any(), &["replica", "method", "target", "headers", "body", "timeout_ms"])
+    }
+}
+
+#[pymethods]
+impl ResponseHead {
+    /// The client's header lines, as pairs of bytes, given the upstream's.
+    fn edit<'py>(&self, headers: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyList>> {
+        if self.relayed { edited(headers, &self.headers) } else { edited(&PyList::empty(headers.py()), &self.headers) }
+    }
+
+    fn __eq__(&self, other: &Self) -> bool {
+        self == other
+    }
+
+    fn __repr__(this: &Bound<'_, Self>) -> PyResult<String> {
+        of_fields(this.as_any(), &["status", "relayed", "headers"])
+    }
+}
 
 #[pymethods]
 impl HeaderEdit {

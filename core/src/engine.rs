@@ -189,6 +189,10 @@ impl Engine {
         of_kind.next().filter(|_| of_kind.next().is_none())
     }
 
+    pub(crate) fn policies(&self) -> impl Iterator<Item = &Arc<Policy>> {
+        self.by_prefix.values()
+    }
+
     pub(crate) fn first(&self) -> &Arc<Policy> {
         &self.first
     }

@@ -43,6 +43,7 @@ mod protocol;
 mod refusal;
 mod role;
 mod routes;
+mod spelling;
 mod sse;
 #[cfg(test)]
 mod testing;
@@ -56,7 +57,8 @@ pub use decision::{Binding, Decision, Family, MessageKind, Protocol};
 pub use directory::Prepared;
 pub use engine::Engine;
 pub use exchange::{
-    Admission, Affinity, Event, Exchange, Fetched, Forward, Lane, Outcome, ResponseHead, Start, Step, Summary,
+    Admission, Affinity, Event, Exchange, Fetched, Forward, Lane, MOUNT_HEADER, Outcome, ResponseHead, Start, Step,
+    Summary,
 };
 pub use http::{Header, HeaderEdit, RequestHead};
 pub use identity::{API_KEY_HEADER, Caller, Identity, Owner};

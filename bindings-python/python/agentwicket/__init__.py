@@ -1,5 +1,6 @@
 """One engine that classifies, validates, authorizes and routes A2A and MCP traffic."""
 
+from . import asgi
 from ._native import (
     Answer,
     Caller,
@@ -46,4 +47,5 @@ __all__ = [
     "Step",
     "UpstreamRequest",
     "__version__",
+    "asgi",
 ]

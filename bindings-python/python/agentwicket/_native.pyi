@@ -1,4 +1,4 @@
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any, Protocol, TypeAlias, final
@@ -11,17 +11,20 @@ __all__ = [
     "ConfigError",
     "Consult",
     "Decision",
+    "Doorbell",
     "Engine",
     "Entry",
     "Event",
     "Exchange",
     "FetchedResponse",
+    "Guard",
     "HeaderEdit",
     "Identity",
     "Lifetime",
     "ListedTask",
     "MemoryLedger",
     "Operation",
+    "Passage",
     "Replica",
     "ResponseHead",
     "Step",
@@ -417,6 +420,8 @@ class UpstreamRequest:
     def body(self) -> bytes | None: ...
     @property
     def timeout_ms(self) -> int: ...
+    def edit(self, headers: Iterable[tuple[bytes, bytes]]) -> list[tuple[bytes, bytes]]:
+        """The client's header lines with this request's changes."""
 
 @final
 class ResponseHead:
@@ -428,6 +433,8 @@ class ResponseHead:
     def relayed(self) -> bool: ...
     @property
     def headers(self) -> list[HeaderEdit]: ...
+    def edit(self, headers: Iterable[tuple[bytes, bytes]]) -> list[tuple[bytes, bytes]]:
+        """The client's header lines, given the upstream's."""
 
 @final
 class HeaderEdit:
@@ -735,3 +742,36 @@ class ListedTask:
 
 # Inside `Step`, the name `Consult` is the variant's.
 _Consult: TypeAlias = Consult
+
+# What `agentwicket.asgi` is made of.
+
+@final
+class Guard:
+    def __new__(
+        cls, config: Mapping[str, Any] | str | PathLike[str] | None, embedded: bool, identifies: bool
+    ) -> Self: ...
+    def open(self, bell: Doorbell, method: str, target: str, mount: str, headers: _Headers) -> Passage | None: ...
+    def set_replicas(self, resource: str, replicas: Sequence[Replica | str]) -> None: ...
+    def counters_json(self) -> str: ...
+
+@final
+class Doorbell:
+    def __new__(cls, ring: Callable[[], object]) -> Self: ...
+    def take(self) -> list[int]: ...
+
+@final
+class Passage:
+    def identify(self, named: str | Caller | None) -> None: ...
+    def push_request(self, chunk: _Body, is_last: bool) -> None: ...
+    def push_head(self, status: int, headers: _Headers) -> None: ...
+    def push_response(self, chunk: _Body, is_last: bool) -> None: ...
+    def push_fetched(self, responses: Sequence[FetchedResponse | None]) -> None: ...
+    def tell(self, event: str) -> None: ...
+    def poll(self) -> Step | None: ...
+    def take_report(self) -> str | None: ...
+    @property
+    def ticket(self) -> int: ...
+    @property
+    def decision(self) -> Decision | None: ...
+    @property
+    def caller(self) -> Caller | None: ...

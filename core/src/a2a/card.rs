@@ -59,7 +59,10 @@ pub(super) fn interfaces(policy: &Policy, replica: &Replica, card: &Value) -> Ve
         let already_public =
             public.as_ref().filter(|it| it.origin() == url.origin()).and_then(|it| under(&url.path, &it.path));
         let upstream = under(&url.path, replica.path().trim_end_matches('/')).filter(|_| Some(url.origin()) == main);
-        interface.path = already_public.or(upstream).map(String::from);
+        // An app's card may leave out the app's mount, or reach the app by several names.
+        let in_app = [replica.path(), &policy.prefix].into_iter().find_map(|base| under(&url.path, base));
+        let in_app = in_app.filter(|_| policy.site.embedded);
+        interface.path = already_public.or(upstream).or(in_app).map(String::from);
     }
     interfaces
 }

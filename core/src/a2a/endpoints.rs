@@ -83,6 +83,11 @@ impl Endpoints {
         };
         let mut endpoints = Self { card: Some(place), ..Self::without_card(&policy.settings) };
         let (rpc, rest) = (paths(Binding::JsonRpc), paths(Binding::Rest));
+        let is_stated = policy.settings.rpc_path.is_some() || policy.settings.rest_path.is_some();
+        // In an app, a guess would leave the real endpoints open.
+        if policy.site.embedded && !is_stated && rpc.is_empty() && rest.is_empty() {
+            return None;
+        }
         if policy.settings.rpc_path.is_none() && !(rpc.is_empty() && rest.is_empty()) {
             endpoints.rpc = rpc;
         }

@@ -44,6 +44,13 @@ pub(super) fn routes(path: &str) -> Vec<Route<'_>> {
     routes
 }
 
+/// Whether some route begins among these segments, which are in lower case.
+pub(crate) fn has_route(segments: &[String]) -> bool {
+    let mut starts = OPERATIONS.iter().filter_map(|operation| operation.rest.1.split('/').nth(1));
+    starts.any(|start| segments.iter().any(|segment| start.eq_ignore_ascii_case(segment)))
+        || segments.array_windows().any(|[version, name]| version == "v1" && name == "card")
+}
+
 fn match_ids<'a>(pattern: &str, path: &'a str) -> Option<[Option<&'a str>; 2]> {
     let mut literals = pattern.split('*');
     let mut rest = path.strip_prefix(literals.next()?)?;

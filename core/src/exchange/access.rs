@@ -7,7 +7,8 @@ use core::net::IpAddr;
 
 use bytes::Bytes;
 
-use super::{Exchange, Outcome, Phase, Step};
+use super::embedded::locate;
+use super::{Exchange, Step};
 use crate::a2a::{Endpoint, Lenient, Opening, VERSION_HEADER};
 use crate::decision::Binding;
 use crate::http::{HeaderEdit, Headers, RequestHead, header_value};
@@ -56,7 +57,7 @@ impl Exchange {
             }
             return self.read_body(Headers(head.headers), protocol::Opening::Lenient(opening));
         }
-        if self.needs_card(self.endpoints.locate(suffix).as_ref()) {
+        if self.needs_card(locate(&self.policy, &self.endpoints, head, suffix).as_ref()) {
             return self.search_card(head, suffix, identity);
         }
         self.judge_head(head, suffix, identity)
@@ -69,7 +70,7 @@ impl Exchange {
         identity: Identity,
     ) -> Result<Step, Refusal> {
         let (endpoints, headers) = (self.endpoints.clone(), Headers(head.headers));
-        let Some(endpoint) = endpoints.locate(suffix) else { return self.no_endpoint() };
+        let Some(endpoint) = locate(&self.policy, &endpoints, head, suffix) else { return self.no_endpoint() };
         Opening::classify(&endpoint, &mut self.decision);
         if self.check_origin(headers)? && head.method == "OPTIONS" {
             return Ok(self.answer_preflight(endpoint.methods(), headers));
@@ -114,8 +115,7 @@ impl Exchange {
 
     pub(super) fn no_endpoint(&mut self) -> Result<Step, Refusal> {
         if self.policy.site.embedded {
-            (self.phase, self.tally.outcome) = (Phase::Over { complete: true }, Some(Outcome::Bypassed));
-            return Ok(Step::Bypass);
+            return self.leave_to_app();
         }
         let reads_card = self.policy.mcp.is_none() && self.policy.tenancy.is_none() && self.can_fetch;
         if self.has_resource && reads_card && self.endpoints.checked_ms.is_none() {

@@ -12,8 +12,8 @@ use super::{Exchange, Fetched, Forward, Phase, Step, misuse};
 use crate::a2a::{CARD_PATH, CardPlace, Endpoint, Endpoints, VERSION_HEADER};
 use crate::config::A2aVersion;
 use crate::decision::Binding;
-use crate::http::{HeaderEdit, OwnedHead, RequestHead};
-use crate::identity::Identity;
+use crate::http::{HeaderEdit, Headers, OwnedHead, RequestHead};
+use crate::identity::{API_KEY_HEADER, Identity};
 use crate::refusal::Refusal;
 use crate::topology::Replica;
 
@@ -38,6 +38,15 @@ impl Exchange {
     pub(super) fn needs_card(&self, endpoint: Option<&Endpoint<'_>>) -> bool {
         let settings = &self.policy.settings;
         let is_due = self.endpoints.checked_ms.map(|checked| self.now_ms.abs_diff(checked) >= RECHECK_MS);
+        if self.policy.site.embedded {
+            // An app's routes do not change while it runs, so its card is read until it is found and then no more.
+            let is_stated = settings.rpc_path.is_some() || settings.rest_path.is_some();
+            let is_awaited = self.stray.as_ref().is_some_and(|it| it.awaits_card(&self.policy, &self.endpoints));
+            return self.can_fetch
+                && self.endpoints.card.is_none()
+                && (endpoint.is_some() || is_awaited)
+                && (!is_stated || is_due.unwrap_or(true));
+        }
         self.can_fetch
             && self.policy.tenancy.is_none()
             && !self.replicas.is_empty()
@@ -93,6 +102,9 @@ impl Exchange {
         let asks = card_places(replica).flat_map(|place| VERSIONS.map(|version| (place, version)));
         let requests = asks.map(|(place, version)| {
             let mut request = self.own_request(replica, "GET", place.target(replica), Vec::new());
+            if self.policy.site.embedded {
+                request.headers.splice(..0, search.head.with(withhold_headers));
+            }
             request.headers.push(HeaderEdit::set(VERSION_HEADER, version.as_str()));
             Forward { timeout_ms: TIMEOUT_MS.min(request.timeout_ms), ..request }
         });
@@ -110,6 +122,22 @@ impl Exchange {
         }
         search.head.with(|head| self.judge_head(head, &search.suffix, search.identity.clone()))
     }
+}
+
+/// What a card leaves out goes unguarded in an app, so a client gets no say in it, as by `X-Forwarded-Prefix`.
+fn withhold_headers(head: &RequestHead<'_>) -> Vec<HeaderEdit> {
+    const NEEDED: [&str; 5] = ["host", "authorization", "cookie", API_KEY_HEADER, "x-forwarded-proto"];
+    let names = head.headers.iter().map(|(name, _)| name.to_ascii_lowercase());
+    let mut edits: Vec<_> = names.filter(|name| !NEEDED.contains(&&**name)).map(HeaderEdit::remove).collect();
+    let is_plain = |host: &[u8]| host.iter().all(|byte| byte.is_ascii_alphanumeric() || b"-._:[]".contains(byte));
+    if !Headers(head.headers).all("host").all(is_plain) {
+        edits.push(HeaderEdit::set("host", "localhost"));
+    }
+    let is_scheme = |scheme: &[u8]| matches!(scheme, b"http" | b"https");
+    if !Headers(head.headers).all("x-forwarded-proto").all(is_scheme) {
+        edits.push(HeaderEdit::remove("x-forwarded-proto"));
+    }
+    edits
 }
 
 fn card_places(replica: &Replica) -> impl Iterator<Item = CardPlace> {

@@ -2,10 +2,11 @@
 //!
 //! The files follow the request: `discovery` finds the endpoints, `access` checks the head and the caller, `reading`
 //! judges the body, `routing` checks owners and picks a replica, and `relay` and `learning` carry the response back.
-//! What only MCP needs along the way is in `mcp`.
+//! What only MCP needs along the way is in `mcp`, and what only middleware needs is in `embedded`.
 
 mod access;
 mod discovery;
+mod embedded;
 mod inflate;
 mod labels;
 mod learning;
@@ -25,10 +26,12 @@ use alloc::sync::Arc;
 use alloc::vec::Vec;
 
 pub(crate) use access::{OVERRIDE_HEADERS, TENANT_HEADERS};
+pub use embedded::MOUNT_HEADER;
 pub use step::{Admission, Event, Fetched, Forward, Lane, ResponseHead, Start, Step};
 pub use summary::{Affinity, Outcome, Summary};
 
 use self::discovery::Search;
+use self::embedded::Stray;
 use self::learning::Known;
 use self::mcp::Session;
 use self::relay::Relay;
@@ -96,6 +99,7 @@ pub struct Exchange {
     decision: Decision<'static>,
     caller: Option<Arc<Caller>>,
     inbound: Inbound,
+    stray: Option<Box<Stray>>,
     route: Route,
     known: Known,
     session: Session,
@@ -108,6 +112,8 @@ pub struct Exchange {
 enum Phase {
     Discovering(Box<Search>),
     Reading(Opening),
+    /// The body of what should be the app's own request is being read.
+    Peeking,
     Admitting,
     Routing,
     Listing(Box<Listing>),
@@ -140,12 +146,15 @@ struct Inbound {
 impl Exchange {
     /// Starts an exchange, and returns its first step.
     pub fn begin(engine: &Engine, topology: &Topology, start: Start<'_>) -> (Self, Step) {
-        let found = engine.resource_at(&start.head);
+        let (mount, found) = embedded::place(engine, &start.head);
         let policy = found.map_or(engine.first(), |(policy, _)| policy);
         let mut exchange = Self {
             policy: policy.clone(),
             has_resource: found.is_some(),
-            replicas: topology.replicas(policy).clone(),
+            replicas: match mount {
+                "" => topology.replicas(policy).clone(),
+                _ => [Arc::new(Replica::app(&[mount, &policy.prefix].concat()))].into(),
+            },
             endpoints: topology.endpoints(policy).clone(),
             endpoints_are_new: false,
             can_fetch: start.can_fetch,
@@ -157,6 +166,7 @@ impl Exchange {
             decision: Decision::default(),
             caller: None,
             inbound: Inbound::default(),
+            stray: Stray::find(engine, topology, &start.head, found),
             route: Route::default(),
             known: Known::default(),
             session: Session::default(),
@@ -212,7 +222,9 @@ impl Exchange {
             (Phase::Discovering(_), Event::Fetched(responses)) => self.on_cards(responses),
             (Phase::Reading(_), Event::RequestChunk(chunk)) => self.on_request_chunk(chunk),
             (Phase::Reading(_), Event::RequestEnd) => self.on_request_end(),
-            (Phase::Reading(_), Event::TimedOut) => {
+            (Phase::Peeking, Event::RequestChunk(chunk)) => self.on_peeked(Some(chunk)),
+            (Phase::Peeking, Event::RequestEnd) => self.on_peeked(None),
+            (Phase::Reading(_) | Phase::Peeking, Event::TimedOut) => {
                 Err(Refusal::new(Reason::RequestTimeout, "the body took too long to arrive"))
             }
             (Phase::Admitting, Event::Admitted) => self.on_admitted(),

@@ -50,7 +50,7 @@ impl Exchange {
         self.judge_body(scanned)
     }
 
-    fn read_on(&self) -> Step {
+    pub(super) fn read_on(&self) -> Step {
         let deadline = self.started_ms.saturating_add(self.policy.timeout_ms.max(MIN_UPLOAD_MS));
         Step::ReadRequest { timeout_ms: deadline.saturating_sub(self.now_ms) }
     }

@@ -77,8 +77,8 @@ pub enum Step {
     Respond(ResponseHead),
     /// Write and flush these bytes, waiting for a slow client: [`Event::Sent`].
     Emit(Bytes),
-    /// The request is not the protocol's. Hand it to the app untouched; the exchange is over. Only an `embedded`
-    /// engine says this.
+    /// The request is not the protocol's. Hand it to the app untouched, with any body that was read; the exchange is
+    /// over. Only an `embedded` engine says this.
     Bypass,
     /// Close the upstream request and end the response; the exchange is over.
     Finish {

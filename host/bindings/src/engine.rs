@@ -72,8 +72,7 @@ impl Engine {
     ///
     /// If no resource has this name.
     pub fn configured_replicas(&self, resource: &str) -> Result<Vec<Replica>, Error> {
-        let unknown =
-            || Error(format!("no resource is named `{resource}`; there are: {}", self.resources().join(", ")));
+        let unknown = || Error::no_resource(resource, &self.resources());
         let found = self.engine.resources().find(|(settings, _)| settings.name == resource);
         found.map(|(_, replicas)| replicas).ok_or_else(unknown)
     }

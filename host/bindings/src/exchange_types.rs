@@ -35,7 +35,7 @@ macro_rules! exchange_types {
             Respond { head: ResponseHead },
             /// Write and flush these bytes.
             Emit { data: Body },
-            /// Hand the request to the app untouched; the exchange is over.
+            /// Hand the request to the app untouched, with any body that was read; the exchange is over.
             Bypass {},
             /// End the response, or break it off if it is not complete; the exchange is over.
             Finish { complete: bool },
@@ -220,11 +220,6 @@ macro_rules! exchange_types {
             /// Lends the core's form of the event, which borrows request chunks and headers.
             pub fn with<T>(self, take: impl FnOnce(engine::Event<'_>) -> T) -> T {
                 use engine::Event as Taken;
-                let fetched = |FetchedResponse { status, body, encoding }| engine::Fetched {
-                    status,
-                    encoding,
-                    body: body.into(),
-                };
                 match self {
                     Self::RequestChunk { data } => take(Taken::RequestChunk(data.as_ref())),
                     Self::RequestEnd {} => take(Taken::RequestEnd),
@@ -240,7 +235,7 @@ macro_rules! exchange_types {
                     Self::ResponseEnd {} => take(Taken::ResponseEnd),
                     Self::UpstreamFailed {} => take(Taken::UpstreamFailed),
                     Self::Fetched { responses } => {
-                        take(Taken::Fetched(responses.into_iter().map(|response| response.map(fetched)).collect()))
+                        take(Taken::Fetched(responses.into_iter().map(|response| response.map(Into::into)).collect()))
                     }
                     Self::Sent {} => take(Taken::Sent),
                     Self::TimedOut {} => take(Taken::TimedOut),
@@ -248,6 +243,12 @@ macro_rules! exchange_types {
                     Self::Draining {} => take(Taken::Draining),
                     Self::Overloaded {} => take(Taken::Overloaded),
                 }
+            }
+        }
+
+        impl From<FetchedResponse> for engine::Fetched {
+            fn from(FetchedResponse { status, body, encoding }: FetchedResponse) -> Self {
+                Self { status, encoding, body: body.into() }
             }
         }
 

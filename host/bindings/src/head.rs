@@ -30,6 +30,10 @@ impl HeaderLines {
         self.ends.push((self.names.len(), self.values.len()));
     }
 
+    pub(crate) fn has(&self, name: &str) -> bool {
+        self.lines().iter().any(|(given, _)| given.eq_ignore_ascii_case(name))
+    }
+
     /// The lines as the core takes them.
     pub fn lines(&self) -> SmallVec<[Header<'_>; 12]> {
         let mut starts = (0, 0);

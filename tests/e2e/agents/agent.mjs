@@ -1,5 +1,6 @@
 // One replica of the scripted agent, on the JavaScript SDK: agent.mjs NAME. harness/replica.py describes the scripts.
 
+import cluster from "node:cluster";
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
 import { readFileSync } from "node:fs";
@@ -13,6 +14,7 @@ import {
 } from "@a2a-js/sdk/server";
 import { agentCardHandler, jsonRpcHandler, restHandler, UserBuilder } from "@a2a-js/sdk/server/express";
 import express from "express";
+import { guard, requestList, sharedTaskStore } from "./hosting.mjs";
 
 const TICK_MILLISECONDS = 20;
 const name = process.argv[2];
@@ -69,7 +71,7 @@ class ScriptedExecutor {
 }
 
 function recording() {
-  const received = [];
+  const received = requestList();
   return (request, response, next) => {
     if (request.path === "/_test/requests") {
       response.json(received.slice(Number(request.query.from)));
@@ -96,10 +98,11 @@ const url = `http://127.0.0.1:${server.address().port}`;
 const cardText = readFileSync(new URL("card.json", import.meta.url), "utf8").replaceAll("{base}", url);
 const card = AgentCard.fromJSON(JSON.parse(cardText));
 const neverCallWebhooks = { send: async () => {} };
+const executor = new ScriptedExecutor();
 const requestHandler = new DefaultRequestHandler(
   card,
-  new InMemoryTaskStore(),
-  new ScriptedExecutor(),
+  cluster.isWorker ? sharedTaskStore((id) => executor.openTasks.delete(id)) : new InMemoryTaskStore(),
+  executor,
   undefined,
   new InMemoryPushNotificationStore(),
   neverCallWebhooks,
@@ -108,6 +111,7 @@ const requestHandler = new DefaultRequestHandler(
 const legacyCompat = { enabled: true };
 const options = { requestHandler, userBuilder: UserBuilder.noAuthentication, legacyCompat };
 
+await guard(app);
 app.use(recording());
 app.use("/.well-known/agent-card.json", agentCardHandler({ agentCardProvider: requestHandler, legacyCompat }));
 app.use("/a2a/rpc", jsonRpcHandler(options));

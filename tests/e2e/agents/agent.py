@@ -63,8 +63,8 @@ class ScriptedExecutor(AgentExecutor):
         await updater.cancel(self.status_message("canceled", context))
 
 
-def recording(app):
-    received = []
+def recording(app, received=None):
+    received = received or []
 
     async def record(scope, receive, send):
         request = Request(scope)
@@ -86,14 +86,14 @@ def recording(app):
     return record
 
 
-def build_app(name, base_url):
+def build_app(name, base_url, task_store=None):
     card_text = Path(__file__).with_name("card.json").read_text().replace("{base}", base_url)
     card, extended_card = Parse(card_text, AgentCard()), Parse(card_text, AgentCard())
     extended_card.name += " (extended)"
     # With no push sender, webhooks are stored and never called.
     handler = DefaultRequestHandler(
         ScriptedExecutor(name),
-        InMemoryTaskStore(),
+        task_store or InMemoryTaskStore(),
         card,
         push_config_store=InMemoryPushNotificationConfigStore(),
         extended_agent_card=extended_card,

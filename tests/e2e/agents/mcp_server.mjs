@@ -1,11 +1,13 @@
 // One replica of the MCP server, on the JavaScript SDK 1.x: mcp_server.mjs NAME. harness/mcp.py describes it.
 
+import cluster from "node:cluster";
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
 import { McpServer, ResourceTemplate } from "@modelcontextprotocol/sdk/server/mcp.js";
 import { StreamableHTTPServerTransport } from "@modelcontextprotocol/sdk/server/streamableHttp.js";
 import express from "express";
 import { z } from "zod";
+import { guard, requestList } from "./hosting.mjs";
 
 const name = process.argv[2];
 const text = (words) => ({ type: "text", text: `${name}: ${words}` });
@@ -65,7 +67,7 @@ const sessions = new Map();
 
 async function openSession() {
   const transport = new StreamableHTTPServerTransport({
-    sessionIdGenerator: randomUUID,
+    sessionIdGenerator: cluster.isWorker ? undefined : randomUUID,
     onsessioninitialized: (id) => sessions.set(id, transport),
     onsessionclosed: (id) => sessions.delete(id),
     eventStore: eventList(),
@@ -75,8 +77,9 @@ async function openSession() {
   return transport;
 }
 
-const received = [];
+const received = requestList();
 const app = express();
+await guard(app);
 app.get("/_test/requests", (request, response) => response.json(received.slice(Number(request.query.from))));
 app.all("/mcp", express.json(), async (request, response) => {
   const { method, originalUrl: target, headers, body } = request;

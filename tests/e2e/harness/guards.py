@@ -6,6 +6,7 @@ A guard is a context manager. It takes the agent's SDK, its running replicas, a 
 
 import contextlib
 
+from harness import embedded
 from harness.gateway import Gateway, configuration
 from harness.replica import Deployment
 
@@ -16,4 +17,4 @@ def gateway(_sdk, replicas, directory, **settings):
         yield Deployment(running.url, replicas)
 
 
-GUARDS = {"gateway": gateway}
+GUARDS = {"gateway": gateway, **embedded.guards("a2a")}

@@ -20,7 +20,7 @@ import json
 import re
 import sys
 
-from harness import wire
+from harness import embedded, wire
 from harness.gateway import Gateway, configuration
 from harness.process import E2E, Server
 from harness.replica import Deployment, Replica
@@ -51,7 +51,7 @@ def gateway(_sdk, replicas, directory, **settings):
 
 
 # As in harness/guards.py. The endpoint is at PATH under the deployment's URL.
-GUARDS = {"gateway": gateway}
+GUARDS = {"gateway": gateway, **embedded.guards("mcp")}
 
 
 def result(value):
@@ -92,7 +92,9 @@ class Caller:
         if self.revision != STATELESS:
             about = {"capabilities": {"elicitation": {}}, "clientInfo": {"name": "test", "version": "1"}}
             response = self.post("initialize", {"protocolVersion": self.revision, **about})
-            self.headers[SESSION_ID] = response.headers[SESSION_ID]
+            assert response.status_code == 200
+            if SESSION_ID in response.headers:
+                self.headers[SESSION_ID] = response.headers[SESSION_ID]
             assert self.send(notification("notifications/initialized")).status_code == 202
         return self
 

@@ -36,6 +36,11 @@ impl Call {
         self.settle(step, now_ms).await
     }
 
+    /// As [`Conversation::exchange`].
+    pub fn exchange(&self) -> Option<&agentwicket_core::Exchange> {
+        self.conversation.exchange()
+    }
+
     /// The lane that the call has a place in.
     pub fn lane(&self) -> Option<Lane> {
         self.place.as_ref().map(|(lane, _)| *lane)

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::fmt::Debug;
 use std::sync::Arc;
 
-use agentwicket_core::{Engine, Event, Exchange, Prepared, Replica, Start, Step, Summary, Topology};
+use agentwicket_core::{Engine, Event, Exchange, Prepared, Replica, RequestHead, Start, Step, Summary, Topology};
 use parking_lot::RwLock;
 
 /// An [`Engine`] and its [`Topology`].
@@ -36,10 +36,15 @@ pub trait Conversation: Debug + Send {
     fn metadata(&self) -> Option<(&str, &str)> {
         None
     }
+
+    /// The exchange itself, if it is in this program.
+    fn exchange(&self) -> Option<&Exchange> {
+        None
+    }
 }
 
-/// The engine that is linked into this program.
-#[derive(Debug)]
+/// The engine that is linked into this program. Clones share what it has found out.
+#[derive(Clone, Debug)]
 pub struct Native {
     engine: Engine,
     topology: Arc<RwLock<Topology>>,
@@ -64,6 +69,11 @@ impl Native {
             None => self.engine.withdraw(id),
         }
         self.topology.write().forget(id);
+    }
+
+    /// As [`Engine::bypasses`].
+    pub fn bypasses(&self, head: &RequestHead<'_>) -> bool {
+        self.engine.bypasses(&self.topology.read(), head)
     }
 }
 
@@ -90,6 +100,10 @@ impl Conversation for NativeConversation {
 
     fn held_bytes(&self) -> usize {
         self.exchange.held_bytes()
+    }
+
+    fn exchange(&self) -> Option<&Exchange> {
+        Some(&self.exchange)
     }
 
     fn summary(&self) -> Summary {

@@ -1,0 +1,7 @@
+auth:
+  api_keys:
+    - {key: "${ANN_KEY}", principal: ann}
+    - {key: "${BOB_KEY}", principal: bob}
+resources:
+  - name: agent
+    upstreams: ["${REPLICA_A}", "${REPLICA_B}"]
