@@ -7,8 +7,8 @@
  * @typedef {{ principal: string, tenant_id: string, can_write: boolean, gateways: { id: string }[] }} Access
  * @typedef {{ start: string, requests: number, refused: number, errors: number }} Interval
  * @typedef {Values & {
- *   id: string, kind: Kind, name: string, description: string, enabled: boolean, url: string, problem?: string,
- *   upstream_url: string | null, upstreams: (string | { url: string })[], has_upstream_bearer_token: boolean,
+ *   id: string, kind: Kind, name: string, description: string, enabled: boolean, problem?: string,
+ *   url: string | null, upstream_url: string | null, upstreams: (string | { url: string })[],
  * }} Resource
  * @typedef {Values & {
  *   id: string, created_at: string, resource_id: string | null, method: string | null, principal_id: string | null,

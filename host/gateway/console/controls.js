@@ -52,7 +52,7 @@ export function control(field, values) {
   const { show, parse, isLong } = FORMS[field.type ?? "text"];
   const text = value === undefined || value === null ? "" : show(value);
   const shared = { value: text, placeholder: field.placeholder ?? "", spellcheck: false };
-  const rows = Math.min(Math.max(text.split("\n").length, 2), 10);
+  const rows = Math.min(Math.max(text.split("\n").length, 3), 10);
   const input = isLong ? make("textarea", { ...shared, rows, className: "code" }) : make("input", shared);
   const plain = framed(field, input, () => (input.value.trim() ? parse(input.value.trim()) : null));
   if (field.type !== "secret") return plain;

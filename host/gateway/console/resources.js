@@ -24,7 +24,7 @@ export function showResources(resources, canWrite, actions) {
  * @param {Actions} actions
  */
 function row(resource, canWrite, actions) {
-  const { id, name, description, enabled, problem } = resource;
+  const { id, name, description, enabled, url, problem } = resource;
   /**
    * Pause and Enable share a `place`, so the focus stays when one becomes the other.
    * @param {string} label
@@ -41,7 +41,7 @@ function row(resource, canWrite, actions) {
   const kind = badge(resource.kind === "a2a_agent" ? "A2A" : "MCP");
   const status = problem ? badge("Not served", "bad") : enabled ? badge("Enabled", "good") : badge("Paused", "warn");
   const replicas = resource.upstreams.map((upstream) => (typeof upstream === "string" ? upstream : upstream.url));
-  const address = make("code", { title: resource.url }, `${new URL(resource.url).pathname.slice(0, -28)}…`);
+  const address = url && make("code", { title: url }, `/${url.split("/").at(-2)}/${id.slice(0, 8)}…`);
   const copy = button("Copy URL", "copy");
   copy.ariaLabel = `Copy URL of ${name}`;
   return make(
@@ -54,7 +54,7 @@ function row(resource, canWrite, actions) {
       description && clipped(description, "hint"),
     ),
     make("td", {}, status, problem && make("p", { className: "error" }, sentence(problem))),
-    make("td", {}, make("div", { className: "line" }, address, copy)),
+    make("td", {}, make("div", { className: "line" }, address, url && copy)),
     make("td", {}, clipped(resource.upstream_url || replicas.join(", "), "code muted")),
     make("td", {}, make("div", { className: "actions" }, ...buttons)),
   );

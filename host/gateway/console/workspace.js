@@ -55,7 +55,7 @@ export class Workspace {
   clear() {
     this.#round++;
     clearTimeout(this.#timer);
-    for (const id of ["resources", "operations", "traffic", "trouble", "updated", "details-list"]) {
+    for (const id of ["resources", "operations", "traffic", "trouble", "updated", "details-list", "toast"]) {
       find(id, HTMLElement).replaceChildren();
     }
     filter.replaceChildren(new Option("All", ""));
@@ -104,6 +104,7 @@ export class Workspace {
       dialog.showModal();
     }),
     copy: this.#withResource(async ({ url }) => {
+      if (!url) return;
       try {
         await navigator.clipboard.writeText(url);
         toast(`Copied ${url}`);

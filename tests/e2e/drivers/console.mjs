@@ -120,6 +120,10 @@ async function createAgent() {
     [MARKUP, 8, true, ["Triage", "Refund"]],
   );
   assert.equal(await focused(), "new-agent");
+  await page.context().grantPermissions(["clipboard-read", "clipboard-write"]);
+  await button(`Copy URL of ${MARKUP}`).click();
+  await page.getByRole("status").getByText("Copied").waitFor();
+  assert.equal(await page.evaluate(() => navigator.clipboard.readText()), agent.url);
   return agent;
 }
 
@@ -184,8 +188,18 @@ async function edit(agent) {
   await resourceRow("Answers questions").waitFor();
   await button(`Edit ${MARKUP}`).click();
   await field("Remove the stored token").check();
+  await editor.getByText("Access").click();
+  await field("Ownership").selectOption("Shared within the tenant");
+  await editor.getByText("Advanced").click();
+  await field("A2A versions").selectOption("0.3 and 1.0");
+  await field("Upstream URL").fill("");
+  await field("Replicas").fill(JSON.stringify([given.upstream]));
   await save();
-  assert.equal((await admin(`/${agent.id}`)).has_upstream_bearer_token, false);
+  const { has_upstream_bearer_token, ownership, a2a_versions, upstreams } = await admin(`/${agent.id}`);
+  assert.deepEqual(
+    [has_upstream_bearer_token, ownership, a2a_versions, upstreams.length],
+    [false, "tenant", ["0.3", "1.0"], 1],
+  );
 }
 
 async function pauseAndEnable(agent) {
