@@ -5,7 +5,7 @@ The load is that of proxy.py. The admin API needs `auth`, so in every run the ca
 records who owns each task. The runs are:
 
   off         no admin listener and no access log, so no record is made
-  on          operations and metrics, with their defaults
+  on          operations and metrics, with their defaults, which at this rate trim most operations unwritten
   all stored  the same, keeping so many operations that none is dropped before it reaches the store
   logged      `on`, and an access log in a file
 """
@@ -39,18 +39,21 @@ def variants(admin_port: int) -> dict[str, dict]:
     }
 
 
-def verify(admin_port: int, answered: int) -> None:
-    """Makes sure that a run did the work that it is said to measure."""
+def finish(pid: int, admin_port: int, answered: int) -> float:
+    """Makes sure that a run did the work that it is said to measure. Returns the CPU time of its last write."""
 
     def get(path: str) -> str:
         with contextlib.closing(http.client.HTTPConnection(proxy.LOOPBACK, admin_port)) as connection:
             connection.request("GET", path, headers={"X-API-Key": KEY})
             return connection.getresponse().read().decode()
 
-    counted = sum(map(int, re.findall(r"^agentwicket_requests_total\S+ (\d+)", get("/metrics"), re.MULTILINE)))
+    before = proxy.cpu_microseconds(pid)
     stored = sum(interval["requests"] for interval in json.loads(get(f"{OPERATIONS}/traffic")))
+    cpu = proxy.cpu_microseconds(pid) - before
+    counted = sum(map(int, re.findall(r"^agentwicket_requests_total\S+ (\d+)", get("/metrics"), re.MULTILINE)))
     if min(counted, stored) < answered or len(json.loads(get(f"{OPERATIONS}/operations"))) != 50:
         sys.exit(f"the gateway answered {answered} requests, but counted {counted} and stored {stored}")
+    return cpu
 
 
 def measure(state: str, options: argparse.Namespace) -> dict[str, float]:
@@ -69,7 +72,7 @@ def measure(state: str, options: argparse.Namespace) -> dict[str, float]:
             ):
                 cpu, answered = proxy.cost_under(proxy.pinned(load_core, load), pid, agent_port)
                 if settings:
-                    verify(admin_port, answered)
+                    cpu += finish(pid, admin_port, answered)
         samples[name].append(cpu / answered)
     return {name: median(costs) for name, costs in samples.items()}
 
@@ -82,6 +85,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seconds", type=int, default=3, help="length of each run")
     options = parser.parse_args()
+    os.environ["AGENTWICKET_LOG"] = "warn"
     names = list(variants(0))
     print("| State |", " | ".join(f"{name}, µs" for name in names), "|")
     print("| --- |", " | ".join("--:" for _ in names), "|")
