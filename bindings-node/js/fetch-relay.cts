@@ -32,9 +32,16 @@ export class FetchRelay {
   }
 
   async respond(): Promise<Response> {
-    await this.#guard.identify(this.#passage, this.#request);
-    this.#request.signal.addEventListener("abort", () => this.#onClientLeft());
-    const step = await this.#nextOutput();
+    let step: Native.Step;
+    try {
+      await this.#guard.identify(this.#passage, this.#request);
+      this.#request.signal.addEventListener("abort", () => this.#onClientLeft());
+      step = await this.#nextOutput();
+    } catch (error) {
+      // Some servers drop a handler's error without a word.
+      console.error("agentwicket:", error);
+      return new Response("Internal Server Error\n", { status: 500 });
+    }
     if (step.type === "bypass") {
       const body = this.#hasReadRequest ? Buffer.concat(this.#chunks) : undefined;
       return (await this.#upstream(null, { body })) as Response;
@@ -193,7 +200,9 @@ export class FetchRelay {
   }
 
   async #fetch(step: Native.UpstreamRequest, maxBytes: number): Promise<Native.FetchedResponse | null> {
-    const signal = AbortSignal.timeout(step.timeoutMs);
+    const limit = new AbortController();
+    const { signal } = limit;
+    const timer = setTimeout(() => limit.abort(), step.timeoutMs);
     const read = async () => {
       const response = await this.#upstream(step, this.#init(step, signal));
       if (response === null) return null;
@@ -208,10 +217,14 @@ export class FetchRelay {
       return { status: response.status, body: Buffer.concat(chunks), encoding };
     };
     const late = new Promise<null>((resolve) => signal.addEventListener("abort", () => resolve(null)));
-    return Promise.race([read(), late]).catch((error) => {
+    try {
+      return await Promise.race([read(), late]);
+    } catch (error) {
       console.error("agentwicket: a request of its own failed:", error);
       return null;
-    });
+    } finally {
+      clearTimeout(timer);
+    }
   }
 }
 

@@ -8,7 +8,7 @@ from a2a.server.events import EventQueue
 from a2a.server.request_handlers import DefaultRequestHandler
 from a2a.server.routes import create_agent_card_routes, create_jsonrpc_routes
 from a2a.server.tasks import InMemoryTaskStore
-from a2a.types import AgentCard, AgentInterface, Task, TaskState, TaskStatus
+from a2a.types import AgentCapabilities, AgentCard, AgentInterface, AgentSkill, Task, TaskState, TaskStatus
 from starlette.applications import Starlette
 
 import agentwicket
@@ -26,7 +26,16 @@ class Agent(AgentExecutor):
 
 
 interface = AgentInterface(url=f"http://127.0.0.1:{PORT}/", protocol_binding="JSONRPC", protocol_version="1.0")
-card = AgentCard(name="Example", description="Completes every task.", version="1", supported_interfaces=[interface])
+card = AgentCard(
+    name="Example",
+    description="Completes every task.",
+    version="1",
+    supported_interfaces=[interface],
+    capabilities=AgentCapabilities(),
+    default_input_modes=["text/plain"],
+    default_output_modes=["text/plain"],
+    skills=[AgentSkill(id="complete", name="Complete", description="Completes a task.", tags=["example"])],
+)
 handler = DefaultRequestHandler(Agent(), InMemoryTaskStore(), card)
 
 app = Starlette(routes=[*create_agent_card_routes(card), *create_jsonrpc_routes(handler, "/")])
