@@ -6,7 +6,7 @@ import { toBytes } from "./values.cjs";
 const EMPTY = Buffer.alloc(0);
 
 /** Nothing public says that the last chunk is in before `end`, and after `end` nothing can be put back. */
-type Request = IncomingMessage & { body?: unknown; _readableState?: { ended: boolean } };
+type Request = IncomingMessage & { body?: unknown; _readableState: { ended: boolean; dataEmitted: boolean } };
 
 export class RequestBody {
   readonly #request: Request;
@@ -15,7 +15,7 @@ export class RequestBody {
   #hasBegun = false;
 
   constructor(request: IncomingMessage, passage: Native.Passage) {
-    this.#request = request;
+    this.#request = request as Request;
     this.#passage = passage;
   }
 
@@ -54,11 +54,15 @@ export class RequestBody {
   #take(): boolean {
     const request = this.#request;
     const chunk: Buffer | string | null = request.read();
-    const isLast = request._readableState?.ended ?? request.complete;
+    const isLast = request._readableState.ended;
     if (chunk === null && !isLast) return false;
     if (chunk !== null) this.#chunks.push(chunk);
     this.#passage.pushRequest(toBytes(chunk ?? EMPTY), isLast);
-    if (isLast) for (const each of this.#chunks.splice(0).reverse()) request.unshift(each);
+    if (isLast) {
+      for (const each of this.#chunks.splice(0).reverse()) request.unshift(each);
+      // Whatever turns the stream into a fetch body refuses one that has been read.
+      request._readableState.dataEmitted = false;
+    }
     return true;
   }
 }
@@ -67,7 +71,7 @@ export class RequestBody {
 function knownBody(request: Request): Buffer | undefined {
   const { "content-length": length = "0", "transfer-encoding": coding } = request.headers;
   if (request.httpVersionMajor === 1 && coding === undefined && Number(length) === 0) return EMPTY;
-  if (!request.readableEnded && (!request.readableDidRead || "agentwicket" in request)) return undefined;
+  if (!request.readableEnded && !request.readableDidRead) return undefined;
   const { body } = request;
   if (body === undefined || !request.readableEnded) {
     throw new Error("the request's body was read before agentwicket could check it; mount agentwicket earlier");

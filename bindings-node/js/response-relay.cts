@@ -70,8 +70,10 @@ export class ResponseRelay {
     } else {
       this.#isOver = true;
       this.#guard.report(this.#passage);
-      if (step.type === "reply") this.#real.end.call(response, step.body, "utf8");
-      else if (step.type === "finish" && step.complete) this.#real.end.call(response, undefined, "utf8");
+      // Not as a part of `end`, which in HTTP/2 would hand it to the app's `write`.
+      if (step.type === "reply" && step.body.length > 0) this.#real.write.call(response, step.body, "utf8");
+      if (step.type === "reply" || (step.type === "finish" && step.complete))
+        this.#real.end.call(response, undefined, "utf8");
       else response.destroy();
       if (this.#earlierHeaders && !this.#hasHead) this.#ignoreHeaders();
     }

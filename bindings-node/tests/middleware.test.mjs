@@ -2,13 +2,16 @@
 import assert from "node:assert/strict";
 import { once } from "node:events";
 import { createServer } from "node:http";
+import { connect } from "node:http2";
 import { createRequire } from "node:module";
 import { text } from "node:stream/consumers";
 import { test } from "node:test";
 import { ConfigError } from "agentwicket";
 import { middleware } from "agentwicket/express";
+import * as fastifyAdapter from "agentwicket/fastify";
 import * as fetchAdapter from "agentwicket/fetch";
 
+const requireTool = createRequire(new URL("../../tests/", import.meta.url));
 const config = { state: "memory", resources: [{ rpc_path: "/" }] };
 const message = { messageId: "m", role: "ROLE_USER", parts: [{ text: "hi" }] };
 const SEND = { jsonrpc: "2.0", id: 1, method: "SendMessage", params: { message } };
@@ -101,4 +104,51 @@ test("a gateway's replicas can be replaced", async () => {
   proxy.setReplicas("agent", [{ url: "http://a", healthy: false }, "http://b"]);
   const response = await proxy(new Request("http://proxy/", post(SEND)));
   assert.equal((await response.json()).result.message.url, "http://b/");
+});
+
+function fastifyApp(context, options) {
+  const app = requireTool("fastify")(options);
+  context.after(() => app.close());
+  app.register(fastifyAdapter.middleware({ config, identify: ({ headers }) => headers.user, onRefusal() {} }));
+  return app.post("/", (request) => ({ ...JSON.parse(replyTo(request.raw)), id: request.body.id }));
+}
+
+test("Fastify's inject goes through the checks", async (context) => {
+  const app = fastifyApp(context);
+  assert.equal((await app.inject({ url: "/", ...post(SEND, "ann") })).json().result.task.id, "t1");
+  assert.equal((await app.inject({ url: "/", ...post(GET, "bob") })).json().error.code, -32001);
+});
+
+test("HTTP/2 goes through the checks", async (context) => {
+  const session = connect(await fastifyApp(context, { http2: true }).listen({ host: "127.0.0.1", port: 0 }));
+  const call = async ({ method, headers, body }) =>
+    JSON.parse(await text(session.request({ ":method": method, ...headers }).end(body)));
+  try {
+    assert.equal((await call(post(SEND, "ann"))).result.task.id, "t1");
+    assert.equal((await call(post(GET, "bob"))).error.code, -32001);
+  } finally {
+    session.close();
+  }
+});
+
+test("the MCP SDK can read the body itself", async (context) => {
+  const { McpServer } = requireTool("@modelcontextprotocol/sdk/server/mcp.js");
+  const { StreamableHTTPServerTransport } = requireTool("@modelcontextprotocol/sdk/server/streamableHttp.js");
+  const server = new McpServer({ name: "tools", version: "1" });
+  for (const name of ["open", "shut"]) server.registerTool(name, {}, () => ({ content: [] }));
+  const transport = new StreamableHTTPServerTransport({ enableJsonResponse: true });
+  await server.connect(transport);
+  const resources = [{ kind: "mcp_upstream", tool_allowlist: ["open"] }];
+  const guard = middleware({ config: { ...config, auth: "none", resources } });
+  const url = await serve(context, (request, response) =>
+    guard(request, response, () => transport.handleRequest(request, response)),
+  );
+
+  const request = post({ jsonrpc: "2.0", id: 1, method: "tools/list" });
+  request.headers.accept = "application/json, text/event-stream";
+  const { result } = await (await fetch(url, request)).json();
+  assert.deepEqual(
+    result.tools.map((tool) => tool.name),
+    ["open"],
+  );
 });
