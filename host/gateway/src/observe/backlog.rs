@@ -5,6 +5,7 @@ use std::ops::AddAssign;
 
 use agentwicket_core::Outcome;
 use agentwicket_runtime::journal::Addition;
+use bytes::Bytes;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -127,12 +128,18 @@ impl Backlog {
         let mut additions = Vec::new();
         for (view, Waiting { batches, tallies, .. }) in self.views.drain() {
             let (keep, lifetime_ms) = (self.keep, OPERATION_LIFETIME_MS);
-            let batch = |(bytes, count)| Addition { series: view.operations(), count, bytes, keep, lifetime_ms };
+            let batch = |(bytes, count)| Addition {
+                series: view.operations(),
+                count,
+                bytes: Bytes::from(bytes),
+                keep,
+                lifetime_ms,
+            };
             additions.extend(batches.into_iter().map(batch));
             let mut bytes = vec![FORMAT];
             tallies.iter().for_each(|tally| record::write(&tally, &mut bytes));
             let (keep, lifetime_ms) = (MAX_TALLIES, SLOTS * SLOT_MS);
-            additions.push(Addition { series: view.traffic(), count: 1, bytes, keep, lifetime_ms });
+            additions.push(Addition { series: view.traffic(), count: 1, bytes: bytes.into(), keep, lifetime_ms });
         }
         additions
     }

@@ -12,7 +12,7 @@ async fn open(rig: &Rig) -> Journal {
     Journal::open(&Settings::from_value(json!({"state": rig.state}))).await.unwrap()
 }
 
-fn addition(series: &str, count: u32, bytes: &[u8]) -> Addition {
+fn addition(series: &str, count: u32, bytes: &'static [u8]) -> Addition {
     Addition { series: series.into(), count, bytes: bytes.into(), keep: 10, lifetime_ms: HOUR_MS }
 }
 
@@ -24,7 +24,7 @@ async fn keeps_the_contract(rig: Rig) {
     let (journal, now_ms) = (open(&rig).await, rig.now_ms);
     assert_eq!(journal.read("a", None, 5).await.unwrap(), []);
 
-    let bytes = b"12:\0\xff";
+    let bytes: &[u8] = b"12:\0\xff";
     let same = addition("a", 3, bytes);
     journal.add([same.clone(), addition("b", 1, b"quiet"), same.clone(), same].into(), now_ms).await.unwrap();
     assert_eq!(

@@ -7,6 +7,7 @@ mod memory;
 
 use std::sync::Arc;
 
+use agentwicket_core::Bytes;
 use memory::Memory;
 
 use super::StoreError;
@@ -34,7 +35,7 @@ pub struct Addition {
     /// How many records `bytes` holds. It is at least one.
     pub count: u32,
     /// The records.
-    pub bytes: Vec<u8>,
+    pub bytes: Bytes,
     /// Batches that have none of this many newest records are dropped.
     pub keep: u32,
     /// How long the batch lasts. It is the same throughout a series.
@@ -49,7 +50,7 @@ pub struct Batch {
     /// When it was added.
     pub added_ms: u64,
     /// The records.
-    pub bytes: Vec<u8>,
+    pub bytes: Bytes,
 }
 
 impl Journal {

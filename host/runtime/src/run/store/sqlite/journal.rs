@@ -40,7 +40,7 @@ impl Sqlite {
                 // Trimming first lets the new row take the pages that are freed.
                 let trim = "DELETE FROM journal WHERE series = ? AND position <= ?";
                 transaction.prepare_cached(trim)?.execute((series, position - i64::from(*keep)))?;
-                let row = (series, position, now_ms as i64, (now_ms + lifetime_ms) as i64, bytes);
+                let row = (series, position, now_ms as i64, (now_ms + lifetime_ms) as i64, &**bytes);
                 transaction.prepare_cached("INSERT INTO journal VALUES (?, ?, ?, ?, ?)")?.execute(row)?;
             }
             transaction.commit()
@@ -56,7 +56,7 @@ impl Sqlite {
             let mut statement = connection.prepare_cached(query)?;
             let batches = statement.query_map((series, below as i64, count), |row| {
                 let (position, added_ms, bytes) = <(i64, i64, Vec<u8>)>::try_from(row)?;
-                Ok(Batch { position: position as u64, added_ms: added_ms as u64, bytes })
+                Ok(Batch { position: position as u64, added_ms: added_ms as u64, bytes: bytes.into() })
             });
             batches?.collect()
         })

@@ -35,7 +35,10 @@ impl Valkey {
     pub async fn read(&self, series: &str, below: u64, count: u32) -> Result<Vec<Batch>, StoreError> {
         let mut invocation = self.script.key(format!("{PREFIX}{series}"));
         let batches: Vec<(u64, u64, Vec<u8>)> = self.run(invocation.arg("read").arg(below).arg(count)).await?;
-        Ok(batches.into_iter().map(|(position, added_ms, bytes)| Batch { position, added_ms, bytes }).collect())
+        Ok(batches
+            .into_iter()
+            .map(|(position, added_ms, bytes)| Batch { position, added_ms, bytes: bytes.into() })
+            .collect())
     }
 
     async fn run<T: FromRedisValue>(&self, invocation: &ScriptInvocation<'_>) -> Result<T, StoreError> {
