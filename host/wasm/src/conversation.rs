@@ -115,10 +115,6 @@ impl Conversation for WasmConversation {
             attributes: Vec::new(),
         })
     }
-
-    fn outcome(&self) -> Outcome {
-        self.call(|guest, store, exchange| cross(guest.call_outcome(store, exchange)?)).unwrap_or(Outcome::Failed)
-    }
 }
 
 impl Drop for WasmConversation {

@@ -102,10 +102,6 @@ impl wit::GuestExchange for RunningExchange {
         cross(self.exchange.borrow().held_bytes())
     }
 
-    fn outcome(&self) -> wit::Outcome {
-        cross(self.exchange.borrow().outcome())
-    }
-
     fn summary(&self) -> wit::Summary {
         cross(self.exchange.borrow().summary())
     }
