@@ -9,6 +9,7 @@ use serde_json::{Map, Value, json};
 use crate::config::{ConfigError, Label, MetadataFormat, Output, Place};
 use crate::decision::{Decision, Family, MessageKind};
 use crate::exchange::{OVERRIDE_HEADERS, TENANT_HEADERS};
+use crate::json::object;
 use crate::ledger::Kind;
 use crate::policy::Policy;
 
@@ -51,7 +52,7 @@ pub(crate) fn write_metadata(policy: &Policy, decision: &mut Decision<'_>, routi
         return;
     }
     let labels = Label::ALL.iter().filter_map(|&label| Some((label, value(label, decision, None)?)));
-    let results: BTreeMap<Label, &str> = labels.collect();
+    let results: Vec<(Label, &str)> = labels.collect();
     let mut metadata = Map::new();
     let mut put = |key: [&str; 2], text: Option<&str>| metadata.extend(text.map(|text| (key.concat(), text.into())));
     for (label, text) in &results {
@@ -68,6 +69,7 @@ pub(crate) fn write_metadata(policy: &Policy, decision: &mut Decision<'_>, routi
         put(["a2a.", "route_source"], Some(source.as_str()));
         put(["a2a.", "route_cluster"], replica);
     }
+    let results = object(results.into_iter().map(|(label, text)| (label.as_str().into(), text.into())));
     let (metadata, filter_state) = (Value::Object(metadata), json!({"a2a": results}));
     set_outputs(policy, decision, |output| {
         if output == Output::Metadata { &metadata } else { &filter_state }.to_string()

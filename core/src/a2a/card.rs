@@ -13,6 +13,7 @@ use super::endpoints::Endpoints;
 use crate::config::A2aVersion;
 use crate::decision::Binding;
 use crate::identity::API_KEY_HEADER;
+use crate::json::object;
 use crate::policy::Policy;
 use crate::topology::Replica;
 use crate::url::{self, Url, under};
@@ -43,7 +44,7 @@ pub(super) fn interfaces(policy: &Policy, replica: &Replica, card: &Value) -> Ve
     });
     let own = card.get("url").map(|url| {
         let transport = card.get(PREFERRED).cloned().unwrap_or("JSONRPC".into());
-        (None, Map::from_iter([("url".into(), url.clone()), ("transport".into(), transport)]))
+        (None, object([("url".into(), url.clone()), ("transport".into(), transport)]))
     });
     let mut interfaces: Vec<_> =
         own.into_iter().chain(listed).map(|(list, entry)| Interface::new(list, entry)).collect();

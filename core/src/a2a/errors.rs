@@ -3,12 +3,13 @@
 use alloc::string::ToString;
 use alloc::vec::Vec;
 
-use serde_json::{Map, json};
+use serde_json::json;
 
 use super::lenient::is_other_traffic;
 use super::operations::Dialect;
 use crate::config::{OtherTraffic, Style};
 use crate::decision::{Binding, Decision};
+use crate::json::object;
 use crate::jsonrpc;
 use crate::policy::Policy;
 use crate::refusal::{Layer, Reason, Refusal, code};
@@ -16,7 +17,7 @@ use crate::refusal::{Layer, Reason, Refusal, code};
 /// The HTTP status and body that tell a client of `refusal`.
 pub(crate) fn error_body(decision: &Decision<'_>, refusal: &Refusal) -> (u16, Vec<u8>) {
     let (reason, message) = (refusal.reason, refusal.to_string());
-    let mut metadata = Map::from_iter([("cause".into(), reason.as_str().into())]);
+    let mut metadata = object([("cause".into(), reason.as_str().into())]);
     metadata.extend(refusal.offset.map(|offset| ("offset".into(), offset.to_string().into())));
     let (domain, name) = match protocol_name(reason.code()) {
         Some(name) => ("a2a-protocol.org", name.into()),

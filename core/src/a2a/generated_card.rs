@@ -2,10 +2,11 @@
 
 use alloc::vec::Vec;
 
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::card::advertise_credentials;
 use crate::config::{A2aVersion, Publication, Skill};
+use crate::json::object;
 use crate::policy::Policy;
 
 const DEFAULT_MODES: [&str; 2] = ["text/plain", "application/json"];
@@ -14,7 +15,7 @@ const DEFAULT_MODES: [&str; 2] = ["text/plain", "application/json"];
 pub(crate) fn generate_card(policy: &Policy, agent: &Publication, url: &str) -> Value {
     let served = [A2aVersion::V1_0, A2aVersion::V0_3].into_iter().filter(|it| agent.a2a_versions.contains(it));
     let interface = |it: A2aVersion| json!({"url": url, "protocolBinding": "JSONRPC", "protocolVersion": it.as_str()});
-    let mut card = Map::from_iter(
+    let mut card = object(
         [
             ("name", json!(agent.name)),
             // The field is required, and to a protobuf reader an empty one is absent.
@@ -43,5 +44,6 @@ fn skill(skill: &Skill) -> Value {
     // An empty list of modes would override the card's defaults.
     let lists = lists.into_iter().filter(|(_, list)| !list.is_empty()).chain([("tags", &skill.tags)]);
     let texts = required.into_iter().map(|(key, text)| (key, json!(text)));
-    texts.chain(lists.map(|(key, list)| (key, Vec::clone(list).into()))).collect()
+    let members = texts.chain(lists.map(|(key, list)| (key, Vec::clone(list).into())));
+    object(members.map(|(key, value)| (key.into(), value))).into()
 }

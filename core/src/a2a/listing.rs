@@ -21,6 +21,7 @@ use super::params::LIST_PARAMETERS;
 use super::reply::state_named;
 use crate::decision::{Binding, Decision};
 use crate::http::url_component;
+use crate::json::object;
 use crate::jsonrpc;
 use crate::ledger::{Answer, ListedTask, Operation};
 use crate::refusal::{Reason, Refusal, code};
@@ -90,7 +91,7 @@ impl Call {
         let typed = |text: String| serde_json::from_str(&text).unwrap_or(Value::String(text));
         let given =
             LIST_PARAMETERS.into_iter().zip(parameters.0).filter_map(|(name, text)| Some((name.into(), typed(text?))));
-        let mut params: Map<String, Value> = given.collect();
+        let mut params = object(given);
         params.insert(LIST_PARAMETERS[2].into(), page_token.into());
         params.extend(decision.context_id().map(|context| ("contextId".into(), context.into())));
         Self::new(decision, &LIST_TASKS, None, params)
@@ -184,8 +185,7 @@ impl Listing {
         self.batch = tasks.iter().map(|task| task.id.clone()).collect();
         // Past the page, tasks are fetched only to be counted.
         let history_length = if self.next_page.is_some() { Some(0) } else { self.history_length };
-        let params: Map<_, _> =
-            history_length.map(|length| (LIST_PARAMETERS[3].into(), length.into())).into_iter().collect();
+        let params: Map<_, _> = object(history_length.map(|length| (LIST_PARAMETERS[3].into(), length.into())));
         let fetch = |task: ListedTask| {
             let call = Call::new(decision, &GET_TASK, Some(&task.id), params.clone());
             (task, call)

@@ -5,7 +5,8 @@ use alloc::vec::Vec;
 use core::fmt;
 
 use serde::de::DeserializeOwned;
-use serde_path_to_error::Segment as Traced;
+
+use super::document::Document;
 
 /// A setting that cannot be used. A host that read a file can turn `path` into a line.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -98,18 +99,5 @@ impl Place {
 
 /// Deserializes the part of a config that lies at `place`.
 pub(super) fn read<T: DeserializeOwned>(place: &Place, value: serde_json::Value) -> Result<T, ConfigError> {
-    serde_path_to_error::deserialize(value).map_err(|error| {
-        let place = error.path().iter().fold(place.clone(), |place, segment| match segment {
-            Traced::Seq { index } => place.index(*index),
-            Traced::Map { key } => place.key(key),
-            Traced::Enum { .. } | Traced::Unknown => place,
-        });
-        place.error(without_quoted_string(&error.inner().to_string()))
-    })
-}
-
-/// serde quotes a string that is in the wrong place, and it may be a credential.
-fn without_quoted_string(message: &str) -> String {
-    let parts = message.split_once(" string \"").zip(message.rsplit_once("\", expected"));
-    parts.map_or(message.into(), |((before, _), (_, after))| [before, " string, expected", after].concat())
+    T::deserialize(Document(&value)).map_err(|error| ConfigError { path: [&*place.0, &error.path].concat(), ..error })
 }

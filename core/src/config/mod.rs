@@ -2,6 +2,7 @@
 
 mod admin;
 mod auth;
+mod document;
 mod error;
 mod filters;
 mod forms;

@@ -21,6 +21,8 @@ mod tests;
 mod tracker;
 mod utf8;
 
+use alloc::string::String;
+
 pub(crate) use document::{Document, Value};
 pub(crate) use edit::{Edit, Members};
 pub(crate) use error::{Problem, ScanError};
@@ -29,3 +31,11 @@ pub(crate) use key::{folded, snake_case};
 pub(crate) use path::{Path, Segment};
 pub(crate) use scanner::{Limits, Scanner};
 pub(crate) use schema::{ANY_SCOPE, Kind, Kinds, Need, PathTooLarge, Schema, Scope};
+use serde_json::Map;
+
+/// `collect` would bring a sort of its own to each place that calls it, at 4 kB of the component each.
+pub(crate) fn object(members: impl IntoIterator<Item = (String, serde_json::Value)>) -> Map<String, serde_json::Value> {
+    let mut object = Map::new();
+    object.extend(members);
+    object
+}

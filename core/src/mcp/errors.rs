@@ -3,10 +3,11 @@
 use alloc::string::ToString;
 use alloc::vec::Vec;
 
-use serde_json::{Map, json};
+use serde_json::json;
 
 use super::methods::Revision;
 use crate::decision::{Decision, Family, MessageKind};
+use crate::json::object;
 use crate::jsonrpc;
 use crate::refusal::{Reason, Refusal, code};
 
@@ -38,7 +39,7 @@ pub(crate) fn error_body(decision: &Decision<'_>, refusal: &Refusal) -> (u16, Ve
         Reason::InvalidResponse | Reason::ResponseTooLarge => (502, code::INTERNAL_ERROR),
         _ => (reason.status(), reason.code()),
     };
-    let mut data = Map::from_iter([("cause".into(), reason.as_str().into())]);
+    let mut data = object([("cause".into(), reason.as_str().into())]);
     data.extend(refusal.offset.map(|offset| ("offset".into(), offset.into())));
     if reason == Reason::UnsupportedVersion {
         // A client retries in the same form, and only a stateless revision is stated in the body.

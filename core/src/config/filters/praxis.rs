@@ -96,8 +96,9 @@ fn settings(place: &Place, filter: Filter) -> Result<Value, ConfigError> {
     for label in Label::ALL.iter().filter(|&&label| label != Label::Replica) {
         headers.entry(*label).or_insert_with(|| Some(format!("{HEADER_PREFIX}{}", label.as_str().replace('_', "-"))));
     }
-    let mut headers: BTreeMap<Label, String> =
-        headers.into_iter().filter_map(|(label, name)| Some((label, name?))).collect();
+    let named = headers.into_iter().filter_map(|(label, name)| Some((label, name?)));
+    let mut headers = BTreeMap::new();
+    headers.extend(named);
     check_header_names(&place.key("headers"), &headers)?;
 
     let mut settings = json!({
