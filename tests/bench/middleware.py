@@ -5,11 +5,7 @@ The servers are examples/*/server.*, as they are and without the middleware's li
 the worst case. Each runs on one core, with all its threads, while wrk keeps connections busy from a second. The figure
 is the server's user and system time over the requests answered, as the median of interleaved rounds.
 
-Needs Linux, two cores, wrk, openssl, scripts/setup, and release builds of both packages in the checkout:
-
-    cargo build --release -p agentwicket-python -p agentwicket-node
-    install target/release/libagentwicket_python.so bindings-python/python/agentwicket/_native.abi3.so
-    node bindings-node/build.mjs --release -p agentwicket-python -p agentwicket-node
+Needs Linux, two cores, wrk and openssl. `scripts/bench middleware` builds both packages for release and runs it.
 """
 
 import argparse

@@ -227,12 +227,17 @@ def measure(options: argparse.Namespace, bodies: dict[str, bytes]) -> dict[str, 
     if len(cores) < 2:
         sys.exit("this benchmark needs two cores")
     proxy_core, load_core = cores[0], cores[-1]
-    port, agent_port = free_ports(2)
+    port, agent_port, admin_port = free_ports(3)
     samples = defaultdict(list)
     with tempfile.TemporaryDirectory() as temporary:
         directory = Path(temporary)
         commands = {proxy: pinned(proxy_core, PROXIES[proxy](directory, port, agent_port)) for proxy in proxies}
         guard = Guard(BINARY, directory, options.prefill, options.purging) if options.guarded else None
+        if options.observed:
+            guard.settings["admin"] = {
+                "listen": f"{LOOPBACK}:{admin_port}",
+                "gateways": [{"id": "main", "tenant": "acme"}],
+            }
         if guard:
             commands["agentwicket"] = pinned(proxy_core, agentwicket(directory, port, agent_port, **guard.settings))
         with running(pinned(load_core, agent(directory, agent_port)), agent_port):
@@ -280,12 +285,13 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--seconds", type=int, default=2, help="length of each run")
     parser.add_argument("--guarded", action="store_true", help="give the gateway a JWT to check and a SQLite ledger")
+    parser.add_argument("--observed", action="store_true", help="and have it keep metrics and operations")
     parser.add_argument("--prefill", type=int, default=0, metavar="RECORDS", help="fill that ledger first")
     parser.add_argument("--purging", action="store_true", help="let the prefilled tasks expire, so they are purged")
     arguments = parser.parse_args()
     if arguments.purging and not arguments.prefill:
         parser.error("--purging needs --prefill")
-    arguments.guarded |= arguments.prefill > 0
+    arguments.guarded |= arguments.prefill > 0 or arguments.observed
     names = arguments.bodies or (GUARDED_BODIES if arguments.guarded else DEFAULT_BODIES)
     bodies = {name: corpus[name] for name in names}
     print_table(arguments.proxies, bodies, measure(arguments, bodies))
