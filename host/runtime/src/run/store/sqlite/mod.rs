@@ -14,7 +14,7 @@ use std::fmt;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock, Weak};
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, SystemTime};
 
 use agentwicket_core::ledger::{Answer, Consult, Operation};
 use parking_lot::Mutex;
@@ -26,21 +26,16 @@ use tokio::task::{spawn_blocking, yield_now};
 use super::{Import, Record, StoreError};
 
 const MAX_GROUP: usize = 1024;
-/// A commit costs as much as ten consults do, so while consults come together, commits are this far apart. One that
-/// comes alone does not wait.
-const COMMIT_INTERVAL: Duration = Duration::from_millis(1);
 /// The pause between purges when nothing more has expired, and when more has.
 const PURGE_PAUSE: Duration = Duration::from_secs(1);
 const BUSY_PURGE_PAUSE: Duration = Duration::from_millis(20);
 
 type Answers = Result<Vec<Answer>, StoreError>;
-/// A consult, its time, and where its answers go.
-type Job = ((Consult, u64), oneshot::Sender<Answers>);
 
 #[derive(Debug)]
 pub(super) struct Sqlite {
     shared: Arc<Shared>,
-    queue: mpsc::UnboundedSender<Job>,
+    queue: mpsc::UnboundedSender<((Consult, u64), oneshot::Sender<Answers>)>,
 }
 
 struct Shared {
@@ -167,23 +162,17 @@ impl<'a> Scan<'a> {
     }
 }
 
-async fn commit_in_groups(shared: Weak<Shared>, waiting: mpsc::UnboundedReceiver<Job>) {
-    let (waiting, mut due) = (Arc::new(tokio::sync::Mutex::new(waiting)), Instant::now());
-    loop {
-        let mut waiting = waiting.clone().lock_owned().await;
-        let Some(first) = waiting.recv().await else { return };
+async fn commit_in_groups(
+    shared: Weak<Shared>,
+    mut waiting: mpsc::UnboundedReceiver<((Consult, u64), oneshot::Sender<Answers>)>,
+) {
+    while let Some(first) = waiting.recv().await {
         // Every request that is ready to run gets its turn to join.
         yield_now().await;
+        let others = std::iter::from_fn(|| waiting.try_recv().ok());
+        let (group, replies): (Vec<_>, Vec<_>) = [first].into_iter().chain(others).take(MAX_GROUP).unzip();
         let Some(shared) = shared.upgrade() else { return };
-        let commit = move || {
-            // Tokio's timer could overshoot this wait by more than its length.
-            std::thread::sleep(due.saturating_duration_since(Instant::now()));
-            let others = std::iter::from_fn(|| waiting.try_recv().ok());
-            let (group, replies): (Vec<_>, Vec<_>) = [first].into_iter().chain(others).take(MAX_GROUP).unzip();
-            (Instant::now(), shared.commit(&group), replies)
-        };
-        let Ok((began, answers, replies)) = spawn_blocking(commit).await else { continue };
-        due = if replies.len() > 1 { began + COMMIT_INTERVAL } else { began };
+        let answers = spawn_blocking(move || shared.commit(&group)).await.unwrap_or_default();
         for (reply, answers) in replies.into_iter().zip(answers) {
             // The request may have been given up.
             let _ = reply.send(answers);
