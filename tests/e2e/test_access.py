@@ -78,6 +78,23 @@ def test_observe_mode_logs_what_it_would_refuse(start, http):
     wait_until(lambda: '"would_refuse":"task_not_found"' in gateway.log, "the call is logged")
 
 
+@pytest.mark.parametrize("first_use", ["send", "get"])
+def test_observe_mode_gives_owners_to_contexts_from_before_auth(start_gateway, backend, http, tmp_path, first_use):
+    state = f"sqlite:{tmp_path}/ledger.db"
+    old = wire.task("old")
+    backend.on_call = lambda exchange: exchange.reply(wire.reply({"task": old}))
+    assert wire.sent_task_id(http.post(start_gateway(backend, state=state).url, content=wire.send_call()))
+    send = wire.send_call(contextId=old["contextId"])
+
+    observing = start_gateway(backend, state=state, auth=AUTH, resource={"ownership": "observe"})
+    use = send if first_use == "send" else wire.call("GetTask", id="old")
+    assert "result" in http.post(observing.url, content=use, headers=ALICE).json()
+
+    enforcing = start_gateway(backend, state=state, auth=AUTH)
+    assert http.post(enforcing.url, content=send, headers=BOB).headers[REASON] == "context_taken"
+    assert wire.sent_task_id(http.post(enforcing.url, content=send, headers=ALICE))
+
+
 def test_client_that_leaves_during_a_blocking_send_still_owns_its_task(start, backend, http):
     gateway, arrived, released = start(), Gate(), Gate()
 

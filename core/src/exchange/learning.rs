@@ -146,7 +146,7 @@ impl Exchange {
         let Some(id) = self.known.task.take_if(|task| refusal.reason == Reason::InvalidResponse && is_new(task)) else {
             return Err(refusal);
         };
-        self.phase = Phase::Disowning(refusal);
+        self.phase = Phase::Undoing(refusal);
         Ok(self.consult([Operation::Forget(Key { kind: Kind::Task, id })].into()))
     }
 
@@ -172,7 +172,9 @@ impl Exchange {
             return;
         }
         if let Some(context) = context.filter(|&context| known.context.as_deref() != Some(context)) {
-            let write = if self.decision.action == Action::Send { Operation::Record } else { Operation::Claim };
+            // A task from before `auth` brings its context along, and only a record replaces one that has no owner.
+            let is_taking = self.decision.action == Action::Send || self.tally.would_refuse.is_some();
+            let write = if is_taking { Operation::Record } else { Operation::Claim };
             operations.push(write(entry(Kind::Context, context, None)));
             known.context = Some(context.into());
         }

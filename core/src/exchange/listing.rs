@@ -48,7 +48,8 @@ impl Exchange {
         };
         // A listing with tasks quietly left out would be a wrong one.
         let replies: Vec<_> = responses.into_iter().map(read).collect::<Option<_>>().ok_or_else(|| {
-            Refusal::new(Reason::OwnerDown, "one of the tasks could not be fetched from its replica; try again")
+            let message = "a task could not be fetched: its replica is down or slow, or it is past max_response_bytes";
+            Refusal::new(Reason::OwnerDown, message)
         })?;
         let progress = listing.fetched(&self.decision, &replies)?;
         self.follow(progress)

@@ -119,8 +119,8 @@ enum Phase {
     Listing(Box<Listing>),
     Forwarding,
     Relaying,
-    /// The reply is refused, once the ledger has forgotten its task.
-    Disowning(Refusal),
+    /// The refusal goes out once the ledger has taken back what the exchange put there.
+    Undoing(Refusal),
     /// The last output is on its way.
     Closing,
     Over {
@@ -248,7 +248,7 @@ impl Exchange {
             (Phase::Relaying, Event::Consulted(answers)) => self.on_recorded(Some(answers)),
             (Phase::Relaying, Event::LedgerFailed) => self.on_recorded(None),
             (Phase::Relaying, Event::Sent) => self.pump(),
-            (Phase::Disowning(refusal), _) => Err(refusal.clone()),
+            (Phase::Undoing(refusal), _) => Err(refusal.clone()),
             _ => Err(misuse()),
         }
     }

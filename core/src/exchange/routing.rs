@@ -123,6 +123,7 @@ impl Exchange {
         let mut affinity = Affinity::New;
         for (purpose, answer) in purposes.into_iter().zip(answers) {
             self.check_answer(purpose, &answer)?;
+            let is_own = matches!(answer, Answer::Found { .. });
             let (replica, data) = match answer {
                 Answer::Found { replica, data } => (replica, data),
                 Answer::Foreign { replica } => (replica, None),
@@ -153,7 +154,10 @@ impl Exchange {
                     let context = data.filter(|_| !self.must_renew_context());
                     self.known.take_task(self.decision.task_id(), context.as_deref());
                 }
-                Purpose::Context => self.known.context = self.decision.context_id().map(String::from),
+                // One that has no owner yet gets this caller when the reply is recorded.
+                Purpose::Context => {
+                    self.known.context = self.decision.context_id().filter(|_| is_own).map(String::from);
+                }
                 Purpose::Session => self.resume_session(data.as_deref().unwrap_or_default())?,
                 Purpose::Cursor => self.route.page_token = data,
                 _ => {}
@@ -181,8 +185,18 @@ impl Exchange {
         match self.route.pinned {
             true => Err(owner_down()),
             false if self.client_left => Ok(self.finish(false)),
-            false => self.can_fetch.then(|| self.forward_to_next()).flatten().ok_or_else(no_replica),
+            false => self.can_fetch.then(|| self.forward_to_next()).flatten().map_or_else(|| self.give_up(), Ok),
         }
+    }
+
+    /// A context that was claimed for this request keeps its owner but loses its replica, which never heard of it.
+    /// A retry would otherwise wait for that one replica.
+    fn give_up(&mut self) -> Result<Step, Refusal> {
+        let is_claimed = self.route.claimed_for.is_some() && self.policy.has_affinity();
+        let context = self.decision.context_id().filter(|_| is_claimed).ok_or_else(no_replica)?;
+        let unpin = Operation::Record(self.entry(Kind::Context, context, "".into(), None));
+        self.phase = Phase::Undoing(no_replica());
+        Ok(self.consult([unpin].into()))
     }
 
     /// Forwards to the best replica that has not been tried.
