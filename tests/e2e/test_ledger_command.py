@@ -49,6 +49,12 @@ def test_seeding_gives_a_task_and_its_context_an_owner(call, state):
     assert ledger("show", "ol*", "--state", state).returncode == 1
 
 
+def test_empty_context_is_none(tmp_path):
+    state = f"sqlite:{tmp_path}/ledger.db"
+    assert ledger("import", "--state", state, given=seed("old", context="")).returncode == 0
+    assert [(line["id"], line.get("context")) for line in exported(state)] == [("old", None)]
+
+
 def test_forget_erases_one_user_and_no_namesake(call, state):
     tasks = {who: call(who, wire.send_call())["result"]["task"]["id"] for who in ("alice", "bob")}
     ledger("import", "--state", state, given=seed("elsewhere", tenant="other"))

@@ -83,7 +83,9 @@ impl Line {
 
     /// The record of the task's context, if it has an owner, and the line's own record. A line with no lifetime was
     /// written by hand, and is completed from `resources`.
-    pub fn into_imports(self, resources: &[Resource], now_ms: u64) -> anyhow::Result<(Option<Import>, Import)> {
+    pub fn into_imports(mut self, resources: &[Resource], now_ms: u64) -> anyhow::Result<(Option<Import>, Import)> {
+        // As in A2A, an empty ID is none.
+        self.context.take_if(|context| context.is_empty());
         let (kind, is_seed) = (self.kind.unwrap_or(Kind::Task), self.lifetime.is_none());
         let settings = resources.iter().find(|resource| resource.name == self.resource);
         ensure!(
