@@ -35,6 +35,14 @@ def test_public_and_upstream_prefixes_are_swapped_not_joined(start_gateway, back
     assert [request.target for request in backend.calls] == ["/inner/"]
 
 
+def test_card_under_a_sub_path_is_rewritten(start_gateway, backend, http):
+    body = wire.encode(card(interface(f"{backend.url}/team/a/rpc")))
+    path, not_found = f"/team/a{CARD_PATH}", backend.on_card
+    backend.on_card = lambda exchange: exchange.reply(body) if exchange.path == path else not_found(exchange)
+    gateway = start_gateway(f"{backend.url}/team/a", resource={"path": "/team/a"})
+    assert http.get(gateway.url + path).json()["supportedInterfaces"] == [interface(f"{gateway.url}/team/a/rpc")]
+
+
 def test_card_is_found_at_the_origin_when_the_upstream_url_has_a_path(start_gateway, backend, http):
     body = wire.encode(card(interface(f"{backend.url}/rpc")))
     not_found = backend.on_card

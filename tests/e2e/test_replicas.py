@@ -32,6 +32,19 @@ def start_task_on(backend, send):
     return wait_until(attempt, "the replica gets new work")
 
 
+def test_subscriber_goes_to_the_running_replica_though_any_would_answer(gateway, backends, send, http):
+    running, other = backends
+    task_id = start_task_on(running, send)
+    for backend in backends:
+        backend.calls.clear()
+        backend.on_call = lambda exchange: exchange.reply(
+            wire.task_event(task_id), headers={"Content-Type": "text/event-stream"}
+        )
+    for _ in range(20):
+        assert task_id in http.post(gateway.url, content=wire.call("SubscribeToTask", id=task_id)).text
+    assert (len(running.calls), other.calls) == (20, [])
+
+
 def test_new_work_is_spread(backends, send):
     for _ in range(60):
         send()
