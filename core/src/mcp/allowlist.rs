@@ -7,11 +7,16 @@ use crate::config::{self, ConfigError, Place};
 use crate::pattern::Pattern;
 use crate::url::has_dot_segments;
 
+/// What starts a URI's query or its fragment.
+pub(super) const PATH_ENDS: [char; 2] = ['?', '#'];
+
 #[derive(Debug)]
 pub(crate) struct Allowlists {
     pub tools: Allowlist,
     pub prompts: Allowlist,
     resources: Allowlist,
+    /// Those of `resources` that may spell out a query or a fragment.
+    queries: Allowlist,
 }
 
 #[derive(Debug)]
@@ -26,16 +31,22 @@ impl Allowlists {
             let patterns = place.each(key, texts, |place, text| text.parse().map_err(|error| place.error(error)))?;
             Ok(Allowlist { patterns, allows_all: texts.iter().any(|text| text == "*") })
         };
+        let mut queries = settings.resource_allowlist.clone();
+        queries.retain(|text| text.contains(PATH_ENDS));
         Ok(Self {
             tools: list("tool_allowlist", &settings.tool_allowlist)?,
             prompts: list("prompt_allowlist", &settings.prompt_allowlist)?,
             resources: list("resource_allowlist", &settings.resource_allowlist)?,
+            queries: list("resource_allowlist", &queries)?,
         })
     }
 
     /// A template is matched as the text that it is, braces and all.
     pub fn allows_uri(&self, uri: &str) -> bool {
-        self.resources.allows_all || is_stable_uri(uri) && self.resources.allows(uri)
+        // `secret.key#.md` fits `*.md`, and a server that looks only at the path opens `secret.key`.
+        let allows_path = |(path, _)| self.resources.allows(path) || self.queries.allows(uri);
+        self.resources.allows_all
+            || is_stable_uri(uri) && self.resources.allows(uri) && uri.split_once(PATH_ENDS).is_none_or(allows_path)
     }
 
     pub fn hides_nothing(&self) -> bool {

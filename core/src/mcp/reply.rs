@@ -24,7 +24,8 @@ const BLOCK: &[Field<Role>] = &[
     names("resource"),
 ];
 const RESULT: &[Field<Role>] = &[
-    Field::any("content").with(&[Field::any("[]").with(BLOCK)]),
+    // A block may also stand alone, as it does in a sampling result.
+    Field::any("content").with(&[Field::any("[]").with(BLOCK), names("uri"), names("resource")]),
     Field::any("structuredContent"),
     Field::any("isError"),
     Field::any("_meta"),

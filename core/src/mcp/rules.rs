@@ -8,7 +8,7 @@ use core::cmp::Ordering;
 use serde_json::value::RawValue;
 use serde_json::{Number, Value};
 
-use super::allowlist::Allowlists;
+use super::allowlist::{Allowlists, PATH_ENDS};
 use crate::config::{self, ConfigError, Place};
 use crate::json::{self, Members, Path, Segment};
 use crate::pattern::Pattern;
@@ -143,10 +143,7 @@ impl Condition {
                 allowed.iter().filter_map(Value::as_number).any(|other| compare(number, other) == Some(Ordering::Equal))
             }
             (Self::OneOf(allowed), _) => allowed.contains(value),
-            // `/data/../etc` fits `/data/*` and is somewhere else.
-            (Self::Matches(pattern), Value::String(text)) => {
-                pattern.matches(text) && !has_dot_segments(text.trim_start_matches("./"))
-            }
+            (Self::Matches(pattern), Value::String(text)) => pattern.matches(text) && !may_climb(text),
             (Self::Between(min, max), Value::Number(number)) => {
                 min.as_ref().is_none_or(|min| compare(number, min).is_some_and(Ordering::is_ge))
                     && max.as_ref().is_none_or(|max| compare(number, max).is_some_and(Ordering::is_le))
@@ -154,6 +151,15 @@ impl Condition {
             _ => false,
         }
     }
+}
+
+/// `/data/../etc` fits `/data/*` and is somewhere else. So is a URL that has such a segment only once a parser has
+/// dropped its tabs and line ends, trimmed it and cut off its query.
+fn may_climb(text: &str) -> bool {
+    let joined: String = text.chars().filter(|letter| !matches!(letter, '\t' | '\n' | '\r')).collect();
+    let url = joined.trim_matches(|letter| letter <= ' ');
+    let path = url.split_once(PATH_ENDS).map_or(url, |(path, _)| path);
+    [text, path].into_iter().any(|reading| has_dot_segments(reading.trim_start_matches("./")))
 }
 
 /// Integers are compared exactly, since past 2^53 neighbours share a float.
