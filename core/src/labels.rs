@@ -92,7 +92,8 @@ pub(crate) fn as_cgi_reads(name: &str) -> String {
 pub(crate) fn check_header_names(place: &Place, headers: &BTreeMap<Label, String>) -> Result<(), ConfigError> {
     const RESERVED: &str = "accept accept-encoding api-key authorization connection cookie expect forwarded host \
         keep-alive origin set-cookie te trailer transfer-encoding upgrade www-authenticate x-api-key x-goog-api-key \
-        x-real-ip x-agentwicket-on-behalf-of x-agentwicket-principal x-agentwicket-replica x-agentwicket-tenant";
+        x-real-ip x-amz-security-token last-event-id \
+        x-agentwicket-on-behalf-of x-agentwicket-principal x-agentwicket-replica x-agentwicket-tenant";
     const RESERVED_PREFIXES: [&str; 7] =
         ["content-", "proxy-", "a2a-", "mcp-", "x-envoy-", "x-forwarded-", "x-praxis-"];
     let mut taken = Vec::new();

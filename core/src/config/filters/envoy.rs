@@ -51,9 +51,11 @@ pub(super) fn lower(place: &Place, value: &Value, left_out: &mut Vec<String>) ->
         return Some(settings(&place, config, NAME));
     }
     let (entry, name) = (value.as_object()?, value.get("name").and_then(Value::as_str));
+    let is_bare = |config: &Value| is_untyped(config) || name == Some(NAME) && config.get("@type").is_none();
     let (place_of_config, config) = match CONFIG_KEYS.into_iter().find_map(|key| Some((key, entry.get(key)?))) {
-        Some((key, config)) if is_untyped(config) || config.is_null() && name == Some(NAME) => (place.key(key), config),
-        Some((key, config)) => unwrap_typed(&place.key(key), config)?,
+        Some((key, config)) => {
+            unwrap_typed(&place.key(key), config).or_else(|| is_bare(config).then(|| (place.key(key), config)))?
+        }
         None if name == Some(NAME) => (place.clone(), &Value::Null),
         None => return None,
     };

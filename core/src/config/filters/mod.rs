@@ -85,10 +85,15 @@ fn lower_file(mut document: Value, left_out: &mut Vec<String>) -> Result<Option<
     Ok(Some(site.into()))
 }
 
-/// What the user wrote in native settings wins over the block.
+/// What the user wrote in native settings wins over the block, key by key. Were a mapping replaced whole, naming a
+/// `metadata.namespace` would drop the `paths` that keep message text out of the metadata.
 fn fill_in(resource: &mut Map<String, Value>, block: &Value) {
     for (key, value) in block.as_object().into_iter().flatten() {
-        resource.entry(key).or_insert_with(|| value.clone());
+        match resource.get_mut(key) {
+            Some(Value::Object(own)) => fill_in(own, value),
+            Some(_) => {}
+            None => drop(resource.insert(key.clone(), value.clone())),
+        }
     }
 }
 
