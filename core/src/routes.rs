@@ -6,7 +6,7 @@ use alloc::vec::Vec;
 use serde_json::Value;
 
 use crate::config::{self, A2aVersion, ConfigError, Place, ResourceKind, Route};
-use crate::decision::Decision;
+use crate::decision::{Decision, Family};
 use crate::mcp::{Method, Revision};
 use crate::{a2a, topology};
 
@@ -42,6 +42,12 @@ impl Routes {
                     .map(String::from)
                     .ok_or_else(|| place.error("the method is not in the protocol or in extra_methods"))
             })?;
+            let is_served = |family: &Family| match family {
+                Family::Task | Family::Extension => true,
+                Family::Message | Family::PushNotification | Family::AgentCard => !is_mcp,
+                _ => is_mcp,
+            };
+            place.key("family").require(route.family.iter().all(is_served), "this is not a family of the protocol")?;
             let version = route.version.as_ref().map(|version| {
                 let known = match is_mcp {
                     true => version.as_str().and_then(Revision::parse).map(|revision| revision.0),
