@@ -1,5 +1,6 @@
 """The official MCP clients work through the gateway, in both eras, in front of two replicas."""
 
+import contextlib
 import json
 import subprocess
 import sys
@@ -7,7 +8,10 @@ import sys
 import pytest
 
 from harness import mcp
+from harness.envoy import GuardedEnvoy
+from harness.gateway import configuration
 from harness.process import E2E
+from harness.replica import Deployment
 from harness.tokens import Issuer, bearer
 
 CLIENTS = {
@@ -17,14 +21,21 @@ CLIENTS = {
 }
 
 
+@contextlib.contextmanager
+def envoy(_sdk, replicas, directory, **settings):
+    config = configuration(*(replica.url + mcp.PATH for replica in replicas.values()), **settings)
+    with GuardedEnvoy(config, directory) as running:
+        yield Deployment(running.url, replicas)
+
+
 @pytest.fixture
 def visit(mcp_servers, tmp_path, http):
     """Runs a client and checks what both eras share. Gives what it saw, who answered, and the calls."""
 
-    def run(client, server_sdk, era):
+    def run(client, server_sdk, era, guard=mcp.gateway):
         issuer, replicas = Issuer(tmp_path), mcp_servers(server_sdk)
         settings = {"auth": {"jwt": issuer.settings}, "resource": mcp.resource()}
-        with mcp.gateway(server_sdk, replicas, tmp_path, **settings) as deployment:
+        with guard(server_sdk, replicas, tmp_path, **settings) as deployment:
             deployment.take_called()
             command = [*CLIENTS[client], deployment.url + mcp.PATH, era, issuer.token()]
             seen = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True, timeout=50).stdout)
@@ -70,3 +81,13 @@ def test_stateless_calls_spread_and_each_round_trip_finds_its_replica(visit, cli
     seen, answered, calls = visit(client, "python", "newest")
     assert (seen["revision"], seen["session"], answered) == (mcp.STATELESS, None, {"a", "b"})
     assert sum(b'"requestState"' in call.body for replica in calls.values() for call in replica) == 8
+
+
+def test_a_session_works_through_envoy(visit):
+    seen, answered, _ = visit("js-1", "python", "sessions", envoy)
+    assert (seen["revision"], len(answered), seen["afterwards"]) == (mcp.SESSIONS, 1, 404)
+
+
+def test_stateless_calls_work_through_envoy(visit):
+    seen, answered, _ = visit("python", "python", "newest", envoy)
+    assert (seen["revision"], answered) == (mcp.STATELESS, {"a", "b"})
