@@ -115,6 +115,16 @@ def test_each_range_holds_at_and_past_its_edges(control, make, field, of_size, l
         assert faults(control.ask("PATCH", made, json=fields(size))) == [field]
 
 
+def test_the_work_that_tool_rules_ask_for_is_bounded(control):
+    def rules(conditions, values):
+        arguments = {f"a{index}": {"one_of": list(range(values))} for index in range(conditions)}
+        return tools(URL, tool_rules=[{"tool": "*", "arguments": arguments}] * 2)
+
+    control.create(rules(250, 10))
+    for too_much in rules(251, 1), rules(1, 2501):
+        assert faults(control.ask("POST", json=too_much)) == ["tool_rules"]
+
+
 @pytest.mark.parametrize(
     ("fields", "field"),
     [

@@ -16,6 +16,7 @@ pub const MAX_TOKEN_CHARS: usize = 8192;
 pub const MAX_VERSION_CHARS: usize = 80;
 pub const MAX_ITEMS: usize = 50;
 pub const MAX_PATTERNS: usize = 500;
+const MAX_CHOICES: usize = 5000;
 pub const MAX_SKILLS: usize = 100;
 pub const MAX_SAMPLES: usize = 20;
 pub const REQUEST_BYTES: RangeInclusive<i64> = 1024..=4_194_304;
@@ -48,7 +49,7 @@ impl Publication {
         ] {
             faults.texts(&place.key(key), list, most);
         }
-        faults.count(&place.key("tool_rules"), self.tool_rules.len(), MAX_PATTERNS);
+        self.check_rules(&place.key("tool_rules"), &mut faults);
         faults.count(&place.key("a2a_versions"), self.a2a_versions.len(), 2);
         let labels = place.key("labels");
         faults.count(&labels, self.labels.len(), MAX_ITEMS);
@@ -60,6 +61,21 @@ impl Publication {
         self.check_upstreams(place, &mut faults);
         self.check_card(place, &mut faults);
         faults.0
+    }
+
+    /// Every rule may apply to one call, so it is their sum that is bounded.
+    fn check_rules(&self, place: &Place, faults: &mut Faults) {
+        faults.count(place, self.tool_rules.len(), MAX_PATTERNS);
+        let (mut conditions, mut choices) = (0, 0);
+        for (index, rule) in self.tool_rules.iter().enumerate().take(MAX_PATTERNS) {
+            faults.texts(&place.index(index).key("required_scopes"), &rule.required_scopes, MAX_ITEMS);
+            for condition in rule.arguments.values() {
+                conditions += 1;
+                choices += condition.one_of.as_ref().map_or(0, Vec::len);
+            }
+        }
+        let too_many = "may have at most 500 conditions and 5000 one_of values in all";
+        faults.note(place.require(conditions <= MAX_PATTERNS && choices <= MAX_CHOICES, too_many));
     }
 
     fn check_upstreams(&self, place: &Place, faults: &mut Faults) {
