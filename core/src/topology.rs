@@ -67,7 +67,8 @@ pub struct Topology {
 }
 
 impl Topology {
-    /// Replaces a resource's replicas. The tasks and contexts of a replica that is left out go to the others.
+    /// Replaces a resource's replicas. The tasks and contexts of a replica that is left out go to the others,
+    /// unless it is an address of a `dns+` upstream that has none at all.
     pub fn set_replicas(&mut self, resource: &str, replicas: impl IntoIterator<Item = Replica>) {
         self.replicas.insert(resource.into(), replicas.into_iter().map(Arc::new).collect());
     }
@@ -96,9 +97,14 @@ impl Topology {
 /// Whether a replica is the upstream with this name, or is named for one of its addresses: `name@ip:port`.
 pub(crate) fn is_of_upstream(replica: &str, upstream: &str) -> bool {
     // An upstream with no name goes by its URL, which its replicas have without the `dns+`.
-    let label = upstream.split_at_checked(4).filter(|(start, _)| start.eq_ignore_ascii_case("dns+")).map(|it| it.1);
+    let label = without_dns(upstream);
     let has_label = |(name, address): (&str, &str)| {
         (name == upstream || Some(name) == label) && address.parse::<core::net::SocketAddr>().is_ok()
     };
     replica == upstream || replica.rsplit_once('@').is_some_and(has_label)
+}
+
+/// The URL after `dns+`, if it has that.
+pub(crate) fn without_dns(url: &str) -> Option<&str> {
+    url.split_at_checked(4).filter(|(start, _)| start.eq_ignore_ascii_case("dns+")).map(|(_, rest)| rest)
 }

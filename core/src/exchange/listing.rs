@@ -63,6 +63,7 @@ impl Exchange {
                     let holder = self.replicas.iter().find(|replica| replica.name == task.replica);
                     match holder {
                         Some(replica) if !replica.healthy => Err(owner_down()),
+                        None if self.awaits_lookup(&task.replica) => Err(owner_down()),
                         _ => Ok(self.own_call(holder.or_else(|| self.best_replica()).ok_or_else(no_replica)?, call)),
                     }
                 });

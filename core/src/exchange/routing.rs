@@ -17,7 +17,7 @@ use crate::http::HeaderEdit;
 use crate::identity::Owner;
 use crate::ledger::{Answer, Consult, Entry, Key, Kind, Operation};
 use crate::refusal::{Reason, Refusal};
-use crate::topology::Replica;
+use crate::topology::{Replica, is_of_upstream, without_dns};
 
 #[derive(Debug, Default)]
 pub(super) struct Route {
@@ -137,6 +137,10 @@ impl Exchange {
                 self.route.claimed_for = None;
             }
             let Some(replica) = self.replicas.iter().find(|known| known.name == replica).cloned() else {
+                let decides = purpose != Purpose::OtherTask && holder.as_ref().is_none_or(|(best, _)| purpose < *best);
+                if decides && self.awaits_lookup(&replica) {
+                    return Err(owner_down());
+                }
                 if purpose == Purpose::Session {
                     return Err(session_not_found());
                 }
@@ -179,6 +183,16 @@ impl Exchange {
             Some((_, replica)) => Ok(self.forward(replica)),
             None => self.forward_to_next().ok_or_else(no_replica),
         }
+    }
+
+    /// Whether a replica is of a `dns+` upstream that has no address yet. It has not been seen to leave.
+    pub(super) fn awaits_lookup(&self, replica: &str) -> bool {
+        self.policy.settings.upstreams.iter().any(|upstream| {
+            let name = upstream.name.as_deref().unwrap_or(upstream.url.trim_end_matches('/'));
+            without_dns(&upstream.url).is_some()
+                && is_of_upstream(replica, name)
+                && !self.replicas.iter().any(|known| is_of_upstream(&known.name, name))
+        })
     }
 
     pub(super) fn on_unreachable(&mut self) -> Result<Step, Refusal> {

@@ -22,6 +22,7 @@ use crate::gateway::Blueprint;
 
 const ALICE: &str = "the-key-of-alice-0123";
 const BOB: &str = "the-key-of-bob-012345";
+const NAME: &str = "dns+http://agents.invalid:9001";
 const PATIENCE: Duration = Duration::from_secs(30);
 
 /// `None` makes lookups fail.
@@ -72,11 +73,15 @@ impl Running {
     }
 
     async fn gateway(records: &Arc<Records>, state: &str, settle: Duration) -> Self {
+        Self::gateway_to(json!({"upstreams": [NAME]}), records, state, settle).await
+    }
+
+    async fn gateway_to(resource: Value, records: &Arc<Records>, state: &str, settle: Duration) -> Self {
         let settings = Settings::from_value(json!({
             "listen": "127.0.0.1:0",
             "state": state,
             "auth": {"api_keys": [{"key": ALICE, "principal": "alice"}, {"key": BOB, "principal": "bob"}]},
-            "resources": [{"upstreams": ["dns+http://agents.invalid:9001"]}],
+            "resources": [resource],
         }));
         let mut blueprint = Blueprint::new(settings).unwrap();
         blueprint.dns = Dns { resolver: records.clone(), refresh: Duration::from_millis(10), settle, linger: PATIENCE };
@@ -175,6 +180,25 @@ async fn an_address_that_left_keeps_its_tasks_while_it_answers() {
     records.change(Some(addresses(&[&b]))).await;
     assert_eq!(send(gateway.address, BOB, late).await.unwrap()["error"]["code"], -32001);
     assert_eq!(read(&send(gateway.address, ALICE, late).await.unwrap()).1, "b");
+}
+
+#[tokio::test]
+async fn a_task_waits_for_the_first_lookup_of_its_upstream() {
+    let tasks = Tasks::default();
+    let (a, b) = (Running::agent("a", &tasks).await, Running::agent("b", &tasks).await);
+    let folder = tempfile::tempdir().unwrap();
+    let state = format!("sqlite:{}/ledger.db", folder.path().display());
+    let informed = Running::gateway(&Records::of(&[&a]), &state, PATIENCE).await;
+    let (task, _) = read(&send(informed.address, ALICE, None).await.unwrap());
+
+    let records = Arc::new(Records::default());
+    let both = json!({"upstreams": [NAME, format!("http://{}", b.address)], "upstream_host": "agents.invalid:9001"});
+    let gateway = Running::gateway_to(both, &records, &state, PATIENCE).await;
+    assert_eq!(send(gateway.address, ALICE, Some(&task)).await, None);
+    assert_eq!(send(gateway.address, BOB, Some(&task)).await.unwrap()["error"]["code"], -32001);
+    assert_eq!(replicas_in_use(&gateway).await, "b");
+    records.change(Some(addresses(&[&a]))).await;
+    assert_eq!(read(&send(gateway.address, ALICE, Some(&task)).await.unwrap()).1, "a");
 }
 
 #[derive(Default)]
