@@ -77,6 +77,7 @@ export const RESOURCE = [
           ["Shared within the tenant", "tenant"],
           ["Only record what would be refused", "observe"],
         ],
+        only: "a2a_agent",
       },
       {
         name: "webhook_allowlist",

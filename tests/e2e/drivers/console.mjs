@@ -129,6 +129,7 @@ async function createAgent() {
 
 async function createServer() {
   await button("New MCP server").click();
+  assert.equal(await field("Ownership").count(), 0, "an MCP session is always its caller's");
   await field("Name").fill(MARKUP);
   await field("Upstream URL").fill("ftp://example.com/mcp");
   await field("Tools").fill("tickets.*\n\n  knowledge.search ");
