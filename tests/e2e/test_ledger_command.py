@@ -10,6 +10,7 @@ import pytest
 
 from harness import admin, wire
 from harness.gateway import BINARY, configuration, write_config
+from harness.observed import Observed
 from harness.process import ROOT
 from harness.stores import AUTH, Valkey, as_caller, exported, ledger
 
@@ -65,6 +66,41 @@ def test_forget_erases_one_user_and_no_namesake(call, state):
     assert call("alice", wire.call("GetTask", id=tasks["alice"]))["error"]["code"] == -32001
     assert call("alice", wire.call("ListTasks"))["result"].get("totalSize", 0) == 0
     assert {line["id"] for line in exported(state)} == {"elsewhere", tasks["bob"], f"context-{tasks['bob']}"}
+
+
+def test_forget_takes_the_user_out_of_stored_operations(backend, http, state, tmp_path):
+    def forget(*arguments):
+        return ledger("forget", "--state", state, "--principal", *arguments)
+
+    def principals(**query):
+        return [operation["principal_id"] for operation in observed.operations(**query)]
+
+    config = admin.settings(state=state)
+    config["auth"]["api_keys"].append({"key": admin.key_of("namesake"), "principal": "alice", "tenant": "rival"})
+    with admin.Control(config, tmp_path, http) as control:
+        observed, resource = Observed(control, http), control.create(admin.agent(backend.url))
+        theirs = control.create(admin.agent(backend.url), who="rita", gateway="theirs")
+        unknown = wire.call("GetTask", id="unknown")
+        control.send(theirs, "namesake", unknown)
+        task = wire.sent_task_id(control.send(resource, "alice"))
+        control.send(resource, "bob")
+        control.send(resource, "vera", unknown)
+        before = observed.operations(3)
+
+        assert "choose with --tenant" in forget("alice").stderr
+        assert observed.operations() == before
+        assert "erased 2 records, and the user's name from 1 operations" in forget("alice", "--tenant", "acme").stderr
+        after = observed.operations()
+        assert after[:2] == before[:2]
+        assert (after[2]["id"], after[2]["outcome"]) == (before[2]["id"], "ok")
+        assert task not in json.dumps(after)
+        assert principals() == principals(resource_id=resource["id"]) == ["vera", "bob", None]
+        assert principals(gateway="theirs", who="rita") == ["alice"]
+
+        # She was only ever refused, and so has no records.
+        assert forget("vera").returncode == 0
+        assert principals() == [None, "bob", None]
+        assert "no record of this principal" in forget("vera").stderr
 
 
 def test_export_and_import_lose_nothing(call, state, tmp_path_factory):

@@ -71,6 +71,10 @@ impl View {
         self.series("traffic")
     }
 
+    pub fn is_of_operations(series: &str) -> bool {
+        series.starts_with(r#"["operations","#)
+    }
+
     fn series(&self, kind: &str) -> String {
         serde_json::json!([kind, self.tenant, self.gateway, self.resource]).to_string()
     }

@@ -6,6 +6,7 @@
 mod access_log;
 mod audience;
 mod backlog;
+pub mod erasure;
 mod history;
 mod metrics;
 mod record;

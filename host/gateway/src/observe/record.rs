@@ -30,7 +30,7 @@ pub struct Operation<'a> {
 }
 
 /// Orders operations by when they ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Id {
     pub ended_us: u64,
     pub serial: u32,
@@ -107,9 +107,7 @@ pub struct Logged<'a> {
 
 impl<'a> Operation<'a> {
     pub fn new(id: Id, summary: &'a Summary<Cow<'_, str>>, trace: &'a Trace, latency: Duration) -> Self {
-        let clipped = |text: &'a Option<Cow<'_, str>>| {
-            text.as_deref().map(|text| &text[..text.floor_char_boundary(MAX_TEXT_BYTES)])
-        };
+        let clipped = |text: &'a Option<Cow<'_, str>>| text.as_deref().map(clip);
         let upstream_error = if summary.error_code.is_some() { "jsonrpc_error" } else { "http_error" };
         let upstream_error = (summary.outcome == Outcome::UpstreamError).then_some(upstream_error);
         let facts = Facts {
@@ -139,6 +137,18 @@ impl<'a> Operation<'a> {
         };
         let usage = summary.usage.iter().map(|(name, count)| (&**name, *count)).collect();
         Self { id, request_id: trace.request_id(), facts, usage }
+    }
+
+    pub fn is_by(&self, principal: &str) -> bool {
+        self.facts.principal_id == Some(clip(principal))
+    }
+
+    /// Drops the caller's name, and all that leads to them or that they may have written.
+    pub fn anonymize(&mut self) {
+        let Facts { principal_id, trace_id, task_id, context_id, message, .. } = &mut self.facts;
+        for text in [principal_id, trace_id, task_id, context_id, message, &mut self.request_id] {
+            *text = None;
+        }
     }
 
     pub fn show(self) -> Shown<'a> {
@@ -181,6 +191,10 @@ impl fmt::Display for Id {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(out, "{:016x}{:08x}", self.ended_us, self.serial)
     }
+}
+
+fn clip(text: &str) -> &str {
+    &text[..text.floor_char_boundary(MAX_TEXT_BYTES)]
 }
 
 pub fn timestamp(since_epoch: Duration) -> String {

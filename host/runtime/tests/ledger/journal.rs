@@ -42,6 +42,12 @@ async fn keeps_the_contract(rig: Rig) {
     assert_eq!(positions(&journal, "a", None, 100).await, [13, 12, 9, 6]);
     assert_eq!(positions(&journal, "b", None, 100).await, [1]);
 
+    assert_eq!(Vec::from_iter(journal.series().await.unwrap()), ["a", "b"]);
+    let quiet = journal.read("b", None, 1).await.unwrap().remove(0);
+    assert!(journal.rewrite("b", quiet.clone(), bytes.into()).await.unwrap());
+    assert!(!journal.rewrite("b", quiet.clone(), "late".into()).await.unwrap());
+    assert_eq!(journal.read("b", None, 9).await.unwrap(), [Batch { bytes: bytes.into(), ..quiet }]);
+
     journal.add([addition("a", 1, b"")].into(), now_ms + HOUR_MS).await.unwrap();
     assert_eq!(positions(&journal, "a", None, 100).await, [14, 13]);
     match &rig.server {

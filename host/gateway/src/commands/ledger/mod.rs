@@ -1,5 +1,6 @@
 //! `agentwicket ledger`
 
+mod forget;
 mod import;
 mod line;
 mod published;
@@ -9,11 +10,10 @@ use std::io::{self, BufWriter, Read, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
-use agentwicket_core::ledger::{Consult, Operation};
+use agentwicket_runtime::Store;
+use agentwicket_runtime::journal::Journal;
 use agentwicket_runtime::shelf::Shelf;
-use agentwicket_runtime::{Record, Store};
 use anyhow::{Context, ensure};
-use futures_util::future::try_join_all;
 use line::Line;
 
 use super::flags::Flags;
@@ -92,7 +92,8 @@ pub async fn run(Arguments { config, state, action }: Arguments) -> anyhow::Resu
             );
         }
         Action::Forget { principal, tenant, issuer } => {
-            forget(&open(false).await?, [issuer, tenant, Some(principal)]).await?;
+            let store = open(false).await?;
+            forget::run(&store, &Journal::open(&settings).await?, [issuer, tenant], &principal).await?;
         }
     }
     Ok(())
@@ -110,39 +111,6 @@ async fn export(store: &Store, id: Option<&str>, output: impl Write) -> anyhow::
     }
     output.flush().context("cannot write the records")?;
     Ok(progress.count)
-}
-
-/// `wanted` is the issuer, tenant and principal. It reads everything first, so that it never erases a namesake.
-async fn forget(store: &Store, wanted: [Option<String>; 3]) -> anyhow::Result<()> {
-    let is_wanted = |parts: Vec<String>| {
-        parts.len() == 3 && parts.iter().zip(&wanted).all(|(part, wanted)| wanted.as_ref().is_none_or(|it| it == part))
-    };
-    let (mut scan, mut progress, mut user) = (store.scan(None, now_ms())?, Progress::new("searched"), None);
-    while let Some(records) = scan.next_page().await? {
-        progress.add(records.len());
-        for owner in records.into_iter().filter_map(|record| record.owner).filter(|owner| is_wanted(owner.parts())) {
-            let first = user.get_or_insert_with(|| owner.clone());
-            ensure!(
-                *first == owner,
-                "both {} and {} have this name, so nothing was erased; choose with --issuer or --tenant",
-                first.as_str(),
-                owner.as_str()
-            );
-        }
-    }
-    let user = Some(user.context("the ledger has no record of this principal")?);
-
-    let (mut scan, mut progress) = (store.scan(None, now_ms())?, Progress::new("erased"));
-    while let Some(mut records) = scan.next_page().await? {
-        records.retain(|record| record.owner == user);
-        progress.add(records.len());
-        let erase = |Record { resource, owner, entry, .. }| {
-            store.consult(Consult { resource, owner, operations: vec![Operation::Forget(entry.key)] }, now_ms())
-        };
-        try_join_all(records.into_iter().map(erase)).await?;
-    }
-    eprintln!("erased {} records", progress.count);
-    Ok(())
 }
 
 /// An export names every user, so it is as private as the ledger. It never replaces a file.

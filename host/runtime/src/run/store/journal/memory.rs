@@ -1,7 +1,8 @@
 //! The journal of `state: memory`.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{BTreeSet, HashMap, VecDeque};
 
+use agentwicket_core::Bytes;
 use parking_lot::Mutex;
 
 use super::{Addition, Batch};
@@ -32,5 +33,15 @@ impl Memory {
         let mut earlier = batches.range(..end).rev().map(|(batch, _)| batch).peekable();
         let top = earlier.peek().map_or(0, |batch| batch.position);
         earlier.take_while(|batch| batch.position + u64::from(count) > top).cloned().collect()
+    }
+
+    pub fn series(&self) -> BTreeSet<String> {
+        self.0.lock().keys().cloned().collect()
+    }
+
+    pub fn rewrite(&self, series: &str, old: &Batch, bytes: Bytes) -> bool {
+        let mut all = self.0.lock();
+        let found = all.get_mut(series).and_then(|batches| batches.iter_mut().find(|(batch, _)| batch == old));
+        found.map(|(batch, _)| batch.bytes = bytes).is_some()
     }
 }

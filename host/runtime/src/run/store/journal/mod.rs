@@ -5,6 +5,7 @@
 
 mod memory;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use agentwicket_core::Bytes;
@@ -97,6 +98,35 @@ impl Journal {
             Backend::Memory(memory) => Ok(memory.read(series, below, count)),
             Backend::Sqlite(sqlite) => sqlite.read(series.into(), below, count).await,
             Backend::Valkey(valkey) => valkey.read(series, below, count).await,
+        }
+    }
+
+    /// The name of every series.
+    ///
+    /// # Errors
+    ///
+    /// If the store cannot be read.
+    pub async fn series(&self) -> Result<BTreeSet<String>, StoreError> {
+        match &self.0 {
+            Backend::Memory(memory) => Ok(memory.series()),
+            Backend::Sqlite(sqlite) => sqlite.series().await,
+            Backend::Valkey(valkey) => valkey.series().await,
+        }
+    }
+
+    /// Gives a batch other bytes, with as many records. It returns false if the batch has gone or changed.
+    ///
+    /// # Errors
+    ///
+    /// If the store cannot be reached or written.
+    pub async fn rewrite(&self, series: &str, batch: Batch, bytes: Bytes) -> Result<bool, StoreError> {
+        if bytes == batch.bytes {
+            return Ok(true);
+        }
+        match &self.0 {
+            Backend::Memory(memory) => Ok(memory.rewrite(series, &batch, bytes)),
+            Backend::Sqlite(sqlite) => sqlite.rewrite(series.into(), batch, bytes).await,
+            Backend::Valkey(valkey) => valkey.rewrite(series, &batch, &bytes).await,
         }
     }
 }

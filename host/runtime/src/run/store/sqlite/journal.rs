@@ -1,8 +1,10 @@
 //! The journal in the ledger's file, with one row for each batch.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use agentwicket_core::Bytes;
 use parking_lot::Mutex;
 use rusqlite::{Connection, TransactionBehavior};
 use tokio::task::spawn_blocking;
@@ -59,6 +61,19 @@ impl Sqlite {
                 Ok(Batch { position: position as u64, added_ms: added_ms as u64, bytes: bytes.into() })
             });
             batches?.collect()
+        })
+        .await
+    }
+
+    pub async fn series(&self) -> Result<BTreeSet<String>, StoreError> {
+        let query = "SELECT DISTINCT series FROM journal";
+        self.run(|connection| connection.prepare(query)?.query_map([], |row| row.get(0))?.collect()).await
+    }
+
+    pub async fn rewrite(&self, series: String, old: Batch, bytes: Bytes) -> Result<bool, StoreError> {
+        let update = "UPDATE journal SET bytes = ? WHERE series = ? AND position = ? AND bytes = ?";
+        self.run(move |connection| {
+            Ok(connection.prepare_cached(update)?.execute((&*bytes, series, old.position as i64, &*old.bytes))? > 0)
         })
         .await
     }

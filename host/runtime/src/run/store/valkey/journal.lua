@@ -15,6 +15,21 @@ if ARGV[1] == 'read' then
   return batches
 end
 
+if ARGV[1] == 'scan' then
+  return call('SCAN', ARGV[2], 'MATCH', ARGV[3] .. '*', 'COUNT', 1000)
+end
+
+if ARGV[1] == 'rewrite' then
+  local added_ms, position, old, new = unpack(ARGV, 2, 5)
+  local start = added_ms .. ':' .. position .. ':'
+  if not call('ZSCORE', KEYS[1], start .. old) then
+    return 0
+  end
+  -- In this order the set is never empty, which would end its expiry.
+  call('ZADD', KEYS[1], position, start .. new)
+  return call('ZREM', KEYS[1], start .. old)
+end
+
 local now_ms = ARGV[2]
 for index, key in ipairs(KEYS) do
   local count, keep, lifetime_ms, bytes = unpack(ARGV, 4 * index - 1, 4 * index + 2)

@@ -1,5 +1,7 @@
 //! The journal on Valkey or Redis.
 
+use std::collections::BTreeSet;
+
 use redis::{Client, FromRedisValue, Script, ScriptInvocation};
 
 use super::Connection;
@@ -39,6 +41,24 @@ impl Valkey {
             .into_iter()
             .map(|(position, added_ms, bytes)| Batch { position, added_ms, bytes: bytes.into() })
             .collect())
+    }
+
+    pub async fn series(&self) -> Result<BTreeSet<String>, StoreError> {
+        let (mut names, mut cursor) = (BTreeSet::new(), 0);
+        loop {
+            let mut invocation = self.script.arg("scan");
+            let (next, keys): (u64, Vec<String>) = self.run(invocation.arg(cursor).arg(PREFIX)).await?;
+            names.extend(keys.iter().filter_map(|key| key.strip_prefix(PREFIX)).map(String::from));
+            if next == 0 {
+                return Ok(names);
+            }
+            cursor = next;
+        }
+    }
+
+    pub async fn rewrite(&self, series: &str, old: &Batch, bytes: &[u8]) -> Result<bool, StoreError> {
+        let mut invocation = self.script.key(format!("{PREFIX}{series}"));
+        self.run(invocation.arg("rewrite").arg(old.added_ms).arg(old.position).arg(&*old.bytes).arg(bytes)).await
     }
 
     async fn run<T: FromRedisValue>(&self, invocation: &ScriptInvocation<'_>) -> Result<T, StoreError> {
