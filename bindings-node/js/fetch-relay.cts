@@ -43,8 +43,8 @@ export class FetchRelay {
       return new Response("Internal Server Error\n", { status: 500 });
     }
     if (step.type === "bypass") {
-      const body = this.#hasReadRequest ? Buffer.concat(this.#chunks) : undefined;
-      return (await this.#upstream(null, { body })) as Response;
+      const body = this.#requestReader && resumed(this.#chunks, this.#requestReader);
+      return (await this.#upstream(null, { body, duplex: "half" })) as Response;
     }
     // Nobody is there to read it.
     if (step.type !== "reply" && step.type !== "respond") return new Response(null, { status: 499 });
@@ -244,4 +244,19 @@ function headersOf(response: Response): Headers {
     { name: "content-encoding", value: null },
     { name: "content-length", value: null },
   ]);
+}
+
+/** A body from its start, when `reader` has given `chunks` already. */
+function resumed(chunks: Uint8Array[], reader: ReadableStreamDefaultReader<Uint8Array>): ReadableStream<Uint8Array> {
+  return new ReadableStream({
+    start(controller) {
+      for (const chunk of chunks) controller.enqueue(chunk);
+    },
+    async pull(controller) {
+      const { value } = await reader.read();
+      if (value) controller.enqueue(value);
+      else controller.close();
+    },
+    cancel: (reason) => reader.cancel(reason),
+  });
 }

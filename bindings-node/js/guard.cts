@@ -69,7 +69,7 @@ export class Guard<Request> {
   }
 
   async identify(passage: Native.Passage, request: Request): Promise<void> {
-    if (!this.#options.identify) return;
+    if (!this.#options.identify || !passage.needsCaller()) return;
     const named = (await this.#options.identify(request)) ?? "";
     passage.identify(typeof named === "string" ? { subject: named } : named);
   }

@@ -48,11 +48,11 @@ async function admit<Request>(
   passage: Native.Passage,
   { request, raw, response, app: listener }: Incoming<Request>,
 ): Promise<boolean> {
+  const body = new RequestBody(raw, passage);
   await guard.identify(passage, request);
   const verdict = new Verdict(passage);
   const app: RequestListener = (own, ownResponse) =>
     listener(Object.assign(own, { agentwicket: verdict }), ownResponse);
-  const body = new RequestBody(raw, passage);
   const relay = new ResponseRelay(guard as Guard<never>, passage, response);
   for (;;) {
     const step = passage.poll();
@@ -64,6 +64,7 @@ async function admit<Request>(
       const responses = await Promise.all(step.requests.map((own) => sendOwnRequest(app, raw, own, step.maxBytes)));
       passage.pushFetched(responses.map((it) => it && { ...it, encoding: it.headers["content-encoding"] ?? null }));
     } else if (step.type === "bypass") {
+      body.putBack();
       return true;
     } else if (step.type !== "forward") {
       relay.output(step);

@@ -12,17 +12,19 @@ export class RequestBody {
   readonly #request: Request;
   readonly #passage: Native.Passage;
   readonly #chunks: (Buffer | string)[] = [];
+  readonly #isStray: boolean;
   #hasBegun = false;
 
   constructor(request: IncomingMessage, passage: Native.Passage) {
     this.#request = request as Request;
     this.#passage = passage;
+    this.#isStray = !passage.needsCaller();
   }
 
   /** Gives the passage more of the body, or tells it why there is none. */
   feed(timeoutMs: number): Promise<void> | undefined {
     const request = this.#request;
-    const known = this.#hasBegun ? undefined : knownBody(request);
+    const known = this.#hasBegun ? undefined : knownBody(request, this.#isStray);
     this.#hasBegun = true;
     if (known) {
       this.#passage.pushRequest(known, true);
@@ -32,6 +34,14 @@ export class RequestBody {
       return this.#wait(timeoutMs);
     }
     return undefined;
+  }
+
+  /** Leaves what has been read for the app to read again. */
+  putBack(): void {
+    if (this.#chunks.length === 0) return;
+    for (const each of this.#chunks.splice(0).reverse()) this.#request.unshift(each);
+    // Whatever turns the stream into a fetch body refuses one that has been read.
+    this.#request._readableState.dataEmitted = false;
   }
 
   #wait(timeoutMs: number): Promise<void> {
@@ -58,22 +68,20 @@ export class RequestBody {
     if (chunk === null && !isLast) return false;
     if (chunk !== null) this.#chunks.push(chunk);
     this.#passage.pushRequest(toBytes(chunk ?? EMPTY), isLast);
-    if (isLast) {
-      for (const each of this.#chunks.splice(0).reverse()) request.unshift(each);
-      // Whatever turns the stream into a fetch body refuses one that has been read.
-      request._readableState.dataEmitted = false;
-    }
+    if (isLast) this.putBack();
     return true;
   }
 }
 
 /** The body, if there is none or a parser has taken it. What the parser made of it is what the app will act on. */
-function knownBody(request: Request): Buffer | undefined {
+function knownBody(request: Request, isStray: boolean): Buffer | undefined {
   const { "content-length": length = "0", "transfer-encoding": coding } = request.headers;
   if (request.httpVersionMajor === 1 && coding === undefined && Number(length) === 0) return EMPTY;
   if (!request.readableEnded && !request.readableDidRead) return undefined;
   const { body } = request;
   if (body === undefined || !request.readableEnded) {
+    // The app reads its own routes' bodies as it likes, and no SDK will find this one.
+    if (isStray) return EMPTY;
     throw new Error("the request's body was read before agentwicket could check it; mount agentwicket earlier");
   }
   return toBytes(typeof body === "string" || body instanceof Uint8Array ? body : JSON.stringify(body));

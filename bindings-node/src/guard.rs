@@ -94,6 +94,11 @@ pub struct Passage {
 #[napi]
 impl Passage {
     #[napi]
+    pub fn needs_caller(&self) -> bool {
+        self.passage.needs_caller()
+    }
+
+    #[napi]
     pub fn identify(&mut self, caller: AppCaller) {
         let AppCaller { subject, tenant, issuer, scopes } = caller;
         self.passage.identify(app_caller(issuer, tenant, subject, scopes.unwrap_or_default()));

@@ -86,6 +86,17 @@ test("a body that is gone, or an identify that throws, lets nothing through", as
   assert.match(causes.join(), /mount agentwicket earlier,no session/);
 });
 
+test("the app's own routes need no caller, and no body that is left to read", async (context) => {
+  const identify = context.mock.fn(() => "ann");
+  const guard = middleware({ config: { ...config, resources: [{ kind: "mcp_upstream" }] }, identify });
+  const url = await serve(context, async (request, response) => {
+    const body = await text(request);
+    guard(request, response, () => response.end(body));
+  });
+  assert.deepEqual(await (await fetch(`${url}/login`, post({ user: "ann" }))).json(), { user: "ann" });
+  assert.equal(identify.mock.callCount(), 0);
+});
+
 test("the fetch adapter needs no server, and passes further arguments on", async () => {
   const app = (request, status) => new Response(request.method === "POST" ? replyTo(request) : "", { status });
   const handle = fetchAdapter.middleware(app, { config, identify: ({ headers }) => headers.get("user") });

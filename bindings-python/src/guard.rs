@@ -119,6 +119,11 @@ impl Passage {
     }
 
     #[getter]
+    fn needs_caller(&self) -> bool {
+        self.0.lock().needs_caller()
+    }
+
+    #[getter]
     fn ticket(&self) -> u32 {
         self.0.lock().ticket()
     }

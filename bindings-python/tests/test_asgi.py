@@ -6,9 +6,12 @@ import logging
 
 import httpx
 import pytest
+import uvicorn
+from mcp.server.mcpserver import MCPServer
 from starlette.applications import Starlette
 from starlette.responses import JSONResponse
 from starlette.routing import Route
+from uvicorn.lifespan.on import LifespanOn
 
 from agentwicket import Caller, ConfigError
 from agentwicket.asgi import Middleware
@@ -30,10 +33,13 @@ def app():
     return Starlette(routes=[Route("/", agent, methods=["POST"])])
 
 
-def post(app, call, path="/", **headers):
+def post(app, call, path="/", version="1.0", **headers):
+    if version:
+        headers["a2a-version"] = version
+
     async def run():
         async with httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://app") as client:
-            return await client.post(path, json=call, headers={"a2a-version": "1.0", **headers})
+            return await client.post(path, json=call, headers=headers)
 
     return asyncio.run(run())
 
@@ -49,6 +55,26 @@ def by_header(scope):
 def test_there_must_be_one_way_to_identify_callers(app, auth, identify, cause):
     with pytest.raises(ConfigError, match=cause):
         Middleware(app, {"auth": auth}, identify=identify)
+
+
+def test_config_error_stops_the_server_when_starlette_makes_the_middleware(app, caplog):
+    app.add_middleware(Middleware, config={})
+    lifespan = LifespanOn(uvicorn.Config(app, log_config=None))
+    asyncio.run(lifespan.startup())
+    assert lifespan.should_exit
+    assert "nothing identifies callers" in caplog.text
+    with pytest.raises(ConfigError):
+        post(app, SEND)
+
+
+def test_identify_is_not_asked_about_the_apps_own_routes(app):
+    interface = {"url": "http://app/", "protocolBinding": "JSONRPC", "protocolVersion": "1.0"}
+    app.add_route("/.well-known/agent-card.json", lambda _: JSONResponse({"supportedInterfaces": [interface]}))
+    asked = []
+    app = Middleware(app, CONFIG, identify=lambda scope: asked.append(scope["path"]))
+    post(app, SEND)
+    assert post(app, {"user": "ann"}, "/login").status_code == 404
+    assert asked == ["/"]
 
 
 def test_a_gateways_admin_settings_leave_the_default_resource_guarded(app):
@@ -109,3 +135,19 @@ def test_an_apps_exception_reaches_the_server_and_frees_its_place():
         with pytest.raises(KeyError):
             post(app, SEND)
     assert app.counters()["reasons"] == {"upstream_failed": 2}
+
+
+MCP_CONFIG = """
+state: memory
+resources:
+  - {name: tools, kind: mcp_upstream, path: /mcp, tool_allowlist: ["tickets.*"]}
+"""
+
+
+@pytest.mark.parametrize(("served_at", "reason"), [("/mcp", "unknown_name"), ("/api/mcp", "unknown_path")])
+def test_hidden_tool_of_an_sdks_server_is_refused_even_where_the_config_has_the_wrong_path(served_at, reason, tmp_path):
+    (tmp_path / "config.yaml").write_text(MCP_CONFIG)
+    server = MCPServer("tools").streamable_http_app(streamable_http_path=served_at, stateless_http=True)
+    app = Middleware(server, tmp_path / "config.yaml", identify=lambda _: "ann")
+    call = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "payments.refund"}}
+    assert post(app, call, served_at, version=None).headers["x-agentwicket-reason"] == reason

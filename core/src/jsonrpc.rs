@@ -57,6 +57,11 @@ pub(crate) fn read_id<'t>(document: &Document<'_, 't, Role>, decision: &mut Deci
     decision.id = document.pinned(ID).filter(usable).map(|id| Cow::Borrowed(id.raw));
 }
 
+/// The method of what claims to be JSON-RPC, if the scan got that far.
+pub(crate) fn called_method<'t>(document: &Document<'_, 't, Role>) -> Option<Cow<'t, str>> {
+    document.pinned(VERSION).and(document.pinned(METHOD))?.as_str()
+}
+
 /// Checks the envelope of a whole body, after `read_id`, and returns its method. Only a response has none.
 #[inline(always)]
 pub(crate) fn check_envelope<'t>(

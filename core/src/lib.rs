@@ -58,7 +58,7 @@ pub use directory::Prepared;
 pub use engine::Engine;
 pub use exchange::{
     Admission, Affinity, Event, Exchange, Fetched, Forward, Lane, MOUNT_HEADER, Outcome, ResponseHead, Start, Step,
-    Summary,
+    Summary, Triage,
 };
 pub use http::{Header, HeaderEdit, RequestHead};
 pub use identity::{API_KEY_HEADER, Caller, Identity, Owner};

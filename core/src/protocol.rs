@@ -85,6 +85,14 @@ impl Opening {
     }
 }
 
+pub(crate) fn has_method(policy: &Policy, name: &str) -> bool {
+    policy.settings.extra_methods.iter().any(|extra| extra == name)
+        || match policy.mcp {
+            Some(_) => mcp::Method::named(name).is_some(),
+            None => a2a::Operation::named(name.as_bytes()).is_some(),
+        }
+}
+
 pub(crate) fn reply_schema<'p>(policy: &'p Policy, decision: &Decision<'_>) -> &'p Schema<Role> {
     policy.mcp.as_ref().map_or_else(|| policy.schemas.reply(decision.binding), |server| &server.reply_schema)
 }

@@ -128,8 +128,22 @@ def test_other_routes_are_the_apps(app, open_http, version):
     assert state(http, app)["started"]
 
 
-def test_call_on_a_path_that_is_not_guarded_is_refused(app, http):
-    assert http.post(f"{app.url}/login", content=wire.send_call()).headers[REASON] == "unknown_path"
+@pytest.mark.parametrize("is_chunked", [False, True], ids=["whole", "chunked"])
+def test_apps_own_body_is_whole_after_its_start_was_looked_into(app, open_http, is_chunked):
+    body, http = compact(json.dumps({"notes": "x" * 300_000})), open_http(headers={"content-type": "application/json"})
+    content = iter([body[:20], body[20:]]) if is_chunked else body
+    assert http.post(f"{app.url}/login", content=content).content == body
+
+
+def test_call_on_a_path_that_is_not_guarded_is_refused(app, http, open_http):
+    def reason(client, content):
+        return client.post(f"{app.url}/login", content=content).headers.get(REASON)
+
+    padded = compact(json.dumps({"padding": "x" * 100_000, **json.loads(wire.call("ListTasks"))}))
+    assert reason(http, wire.send_call()) == reason(http, iter([wire.send_call()])) == "unknown_path"
+    assert reason(http, padded) == "unknown_path"
+    legacy = open_http(headers={"content-type": "application/json"})
+    assert reason(legacy, wire.call("tasks/get", id="t")) == "unknown_path"
 
 
 def test_no_spelling_of_the_endpoint_gets_around_the_checks(app, http):

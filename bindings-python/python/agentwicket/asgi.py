@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import inspect
 import json
+import sys
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -11,7 +12,7 @@ from os import PathLike
 from typing import Any, TypeAlias
 from urllib.parse import quote, unquote
 
-from ._native import Caller, Guard, Replica, UpstreamRequest
+from ._native import Caller, ConfigError, Guard, Replica, UpstreamRequest
 from ._passage import App, Receive, Run, Scope, Send, Unreachable, Upstream, Verdict, Waiters, logger
 
 __all__ = ["Gateway", "Middleware", "ProxyRequest", "Unreachable", "Verdict"]
@@ -44,7 +45,7 @@ class _Guarded:
         passage = self._guard.open(waiters.bell, scope["method"], target, mount, scope["headers"])
         if passage is None:
             return receive
-        if self._identify:
+        if self._identify and passage.needs_caller:
             named = self._identify(scope)
             passage.identify(await named if inspect.isawaitable(named) else named)
         return await Run(passage, waiters, scope, receive, send).run(upstream)
@@ -57,11 +58,24 @@ class Middleware(_Guarded):
     """
 
     def __init__(self, app: App, config: Config = None, *, identify: Identify | None = None) -> None:
-        super().__init__(config, identify, embedded=True)
+        self._config_error: ConfigError | None = None
+        try:
+            super().__init__(config, identify, embedded=True)
+        except ConfigError as error:
+            # Starlette makes what `add_middleware` names as the lifespan begins, where a server takes an exception to
+            # mean that the app has no lifespan, and serves on.
+            if sys._getframe(1).f_code.co_name != "build_middleware_stack":
+                raise
+            self._config_error = error
         self.app = app
         self._own_root_path = _own_root_path(app)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if error := self._config_error:
+            if scope["type"] == "lifespan":
+                await receive()
+                await send({"type": "lifespan.startup.failed", "message": f"agentwicket: {error}"})
+            raise error.with_traceback(None)
         if scope["type"] != "http":
             return await self.app(scope, receive, send)
         root_path = (self._own_root_path or scope.get("root_path", "")).rstrip("/")

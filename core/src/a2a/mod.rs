@@ -27,7 +27,7 @@ pub(crate) use metadata::Extraction;
 pub(crate) use operations::{Dialect, Operation, check_aliases};
 pub(crate) use reply::{Lesson, Reading, Shape, is_terminal};
 pub(crate) use request::Opening;
-pub(crate) use rest::has_route;
+pub(crate) use rest::{has_route, is_legacy_send, legacy_task_id};
 pub(crate) use schemas::Schemas;
 pub(crate) use secrets::Secrets;
 pub(crate) use version::VERSION_HEADER;

@@ -11,6 +11,8 @@ use percent_encoding::percent_decode_str;
 
 use super::operations::{Dialect, OPERATIONS, Operation};
 use super::reply::Shape;
+use crate::decision::Action;
+use crate::ledger::MAX_ID_BYTES;
 use crate::refusal::{Reason, Refusal};
 
 /// One way to read a path.
@@ -49,6 +51,22 @@ pub(crate) fn has_route(segments: &[String]) -> bool {
     let mut starts = OPERATIONS.iter().filter_map(|operation| operation.rest.1.split('/').nth(1));
     starts.any(|start| segments.iter().any(|segment| start.eq_ignore_ascii_case(segment)))
         || segments.array_windows().any(|[version, name]| version == "v1" && name == "card")
+}
+
+/// Whether these segments, which are in lower case, end in a route of 0.3 that sends a message.
+pub(crate) fn is_legacy_send(segments: &[String]) -> bool {
+    let sends = |name: &str| OPERATIONS.iter().any(|it| it.action == Action::Send && it.rest.1.get(1..) == Some(name));
+    segments.last_chunk().is_some_and(|[version, name]| version == "v1" && sends(name))
+}
+
+/// The task that a route of 0.3 would name, under any base and in any letter case.
+pub(crate) fn legacy_task_id(path: &str) -> Option<String> {
+    let path = percent_decode_str(path).decode_utf8_lossy();
+    let segments: Vec<&str> = path.split('/').filter(|segment| !segment.is_empty()).collect();
+    let is_route =
+        |[version, name, _]: &&[&str; 3]| version.eq_ignore_ascii_case("v1") && name.eq_ignore_ascii_case("tasks");
+    let [.., id] = segments.array_windows().find(is_route)?;
+    id.split(':').next().filter(|id| id.len() <= MAX_ID_BYTES).map(String::from)
 }
 
 fn match_ids<'a>(pattern: &str, path: &'a str) -> Option<[Option<&'a str>; 2]> {

@@ -1,7 +1,7 @@
 //! Tells the protocol's requests from the app's own, where the engine runs inside the app.
 //!
 //! An endpoint is served in one spelling. Any other that a framework could route to it is refused, and so is whatever
-//! might be a call while the endpoints are unknown. The rest is the app's.
+//! might be a call while the endpoints are unknown. `unlisted` looks for calls among the rest, which is the app's.
 
 use alloc::boxed::Box;
 use alloc::collections::BTreeSet;
@@ -10,14 +10,13 @@ use alloc::string::String;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 
-use super::{Exchange, Outcome, Phase, Step, misuse};
+use super::unlisted::Suspicion;
+use super::{Exchange, Step, misuse};
 use crate::a2a::{self, Endpoint, Endpoints};
 use crate::engine::Engine;
 use crate::http::{Headers, RequestHead};
-use crate::json::Scanner;
 use crate::mcp;
 use crate::policy::Policy;
-use crate::protocol::Opening;
 use crate::refusal::{Reason, Refusal};
 use crate::spelling::{fold, readings};
 use crate::topology::Topology;
@@ -27,8 +26,17 @@ use crate::url::under;
 /// must never leave that to the client.
 pub const MOUNT_HEADER: &str = "x-agentwicket-mount";
 
-/// The largest body that is looked into on a path that is no endpoint.
-const MAX_PEEK_BYTES: usize = 64 << 10;
+/// What a request's head shows to an `embedded` engine.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Triage {
+    /// It is the app's own. An exchange would be [`Step::Bypass`] at once.
+    App,
+    /// It is at no endpoint. An exchange will bypass or refuse it whoever the caller is.
+    Stray,
+    /// It is at an endpoint, or may be.
+    Guarded,
+}
 
 /// A request that is at no endpoint, as far as they are known.
 #[derive(Debug)]
@@ -38,10 +46,7 @@ pub(super) struct Stray {
     only_reads: bool,
     /// What the resources other than the request's own say against it.
     objection: Option<Refusal>,
-    /// The resources whose protocol's headers it has.
-    suspects: Vec<Arc<Policy>>,
-    has_small_body: bool,
-    body: Vec<u8>,
+    pub suspicion: Suspicion,
 }
 
 /// The part of the path that comes before the resource's, and the resource with the rest of the path.
@@ -90,19 +95,21 @@ fn is_endpoint(policy: &Policy, endpoints: &Endpoints, head: &RequestHead<'_>, s
 }
 
 impl Engine {
-    /// Whether an exchange for this head would be [`Step::Bypass`] at once, so that a host need not identify the
-    /// caller.
-    pub fn bypasses(&self, topology: &Topology, head: &RequestHead<'_>) -> bool {
+    /// Sorts a request by its head, so that a host starts an exchange and identifies the caller only where it must.
+    pub fn triage(&self, topology: &Topology, head: &RequestHead<'_>) -> Triage {
         let (_, found) = place(self, head);
         let own = found.map(|(policy, suffix)| (policy, topology.endpoints(policy), suffix));
         if !self.first().site.embedded || own.is_some_and(|it| is_endpoint(it.0, it.1, head, it.2)) {
-            return false;
+            return Triage::Guarded;
         }
         let stray = Stray::new(self, topology, head, None);
-        stray.objection.is_none()
-            && !stray.is_rest_call()
-            && !stray.may_be_rpc_call()
-            && own.is_none_or(|(policy, endpoints, _)| !stray.awaits_card(policy, endpoints))
+        if own.is_some_and(|(policy, endpoints, _)| stray.awaits_card(policy, endpoints)) {
+            Triage::Guarded
+        } else if stray.objection.is_none() && stray.suspicion.is_none() {
+            Triage::App
+        } else {
+            Triage::Stray
+        }
     }
 }
 
@@ -124,7 +131,7 @@ impl Stray {
     }
 
     fn new(engine: &Engine, topology: &Topology, head: &RequestHead<'_>, own: Option<&Arc<Policy>>) -> Self {
-        let (mut found, mount, headers) = (readings(head.path()), mount(head), Headers(head.headers));
+        let (mut found, mount) = (readings(head.path()), mount(head));
         if !mount.is_empty() {
             let folded = fold(mount);
             let mut inside: Vec<_> = found.iter().filter_map(|it| it.strip_prefix(&*folded)).map(Vec::from).collect();
@@ -134,21 +141,13 @@ impl Stray {
         // No client sends these, and they make Express read the target anew in each router, with a laxer parser.
         let is_malformed = head.target.contains(|it: char| it.is_whitespace() || matches!(it, '#' | '\u{feff}'));
         let malformed = || Refusal::new(Reason::AmbiguousPath, "the target must have no # and no white space");
-        let length = headers.one("content-length").ok().flatten().and_then(|length| length.parse().ok());
         let mut stray = Self {
+            suspicion: Suspicion::new(engine, head, &found),
             readings: found,
             only_reads: only_reads(head),
             objection: is_malformed.then(malformed),
-            suspects: Vec::new(),
-            has_small_body: length.is_some_and(|length: usize| (1..=MAX_PEEK_BYTES).contains(&length)),
-            body: Vec::new(),
         };
         for policy in engine.policies() {
-            let marks: &[&str] =
-                if policy.mcp.is_some() { &[mcp::VERSION_HEADER, mcp::SESSION_HEADER] } else { &[a2a::VERSION_HEADER] };
-            if marks.iter().any(|name| headers.all(name).next().is_some()) {
-                stray.suspects.push(policy.clone());
-            }
             if stray.objection.is_none() && own.is_none_or(|own| !Arc::ptr_eq(own, policy)) {
                 stray.objection = stray.objection_of(policy, topology.endpoints(policy));
             }
@@ -209,22 +208,6 @@ impl Stray {
             Refusal::new(Reason::NoReplica, message)
         })
     }
-
-    fn is_rest_call(&self) -> bool {
-        self.suspects.iter().any(|policy| policy.mcp.is_none()) && self.readings.iter().any(|it| a2a::has_route(it))
-    }
-
-    fn may_be_rpc_call(&self) -> bool {
-        !self.suspects.is_empty() && self.has_small_body
-    }
-
-    fn is_call_to(&self, policy: &Policy) -> bool {
-        let mut decision = crate::Decision::default();
-        let (opening, mut scanner) = (Opening::for_body_alone(policy, &mut decision), Scanner::new(&policy.limits));
-        let (document, scanned) = scanner.scan(opening.schema(policy), &self.body);
-        opening.judge(policy, &document, scanned, &mut decision).ok();
-        decision.method().is_some()
-    }
 }
 
 fn is_card(segments: &[String]) -> bool {
@@ -232,45 +215,9 @@ fn is_card(segments: &[String]) -> bool {
 }
 
 impl Exchange {
-    /// An honest client's call on a path that is no endpoint shows that the settings have missed one. It is refused,
-    /// so that such an app works for nobody instead of for everybody.
     pub(super) fn leave_to_app(&mut self) -> Result<Step, Refusal> {
         let stray = self.stray.as_mut().ok_or_else(misuse)?;
         let own = self.has_resource.then(|| stray.objection_of(&self.policy, &self.endpoints)).flatten();
-        if let Some(refusal) = own.or(stray.objection.take()) {
-            return Err(refusal);
-        }
-        if stray.is_rest_call() {
-            return Err(unguarded());
-        }
-        if !stray.may_be_rpc_call() {
-            return Ok(self.bypass());
-        }
-        self.phase = Phase::Peeking;
-        Ok(self.read_on())
+        own.or(stray.objection.take()).map_or_else(|| self.look_for_call(), Err)
     }
-
-    pub(super) fn on_peeked(&mut self, chunk: Option<&[u8]>) -> Result<Step, Refusal> {
-        let stray = self.stray.as_mut().ok_or_else(misuse)?;
-        match chunk {
-            Some(chunk) => {
-                stray.body.extend(chunk.iter().take(MAX_PEEK_BYTES.saturating_sub(stray.body.len())));
-                Ok(self.read_on())
-            }
-            None if stray.suspects.iter().any(|policy| stray.is_call_to(policy)) => Err(unguarded()),
-            None => Ok(self.bypass()),
-        }
-    }
-
-    fn bypass(&mut self) -> Step {
-        (self.phase, self.tally.outcome) = (Phase::Over { complete: true }, Some(Outcome::Bypassed));
-        Step::Bypass
-    }
-}
-
-fn unguarded() -> Refusal {
-    Refusal::new(
-        Reason::UnknownPath,
-        "this is a call, but not at an endpoint that is guarded; set the resource's path, rpc_path or rest_path",
-    )
 }

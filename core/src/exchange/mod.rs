@@ -2,7 +2,7 @@
 //!
 //! The files follow the request: `discovery` finds the endpoints, `access` checks the head and the caller, `reading`
 //! judges the body, `routing` checks owners and picks a replica, and `relay` and `learning` carry the response back.
-//! What only MCP needs along the way is in `mcp`, and what only middleware needs is in `embedded`.
+//! What only MCP needs along the way is in `mcp`, and what only middleware needs is in `embedded` and `unlisted`.
 
 mod access;
 mod discovery;
@@ -19,6 +19,7 @@ mod relay;
 mod routing;
 mod step;
 mod summary;
+mod unlisted;
 
 use alloc::boxed::Box;
 use alloc::string::String;
@@ -26,7 +27,7 @@ use alloc::sync::Arc;
 use alloc::vec::Vec;
 
 pub(crate) use access::{OVERRIDE_HEADERS, TENANT_HEADERS};
-pub use embedded::MOUNT_HEADER;
+pub use embedded::{MOUNT_HEADER, Triage};
 pub use step::{Admission, Event, Fetched, Forward, Lane, ResponseHead, Start, Step};
 pub use summary::{Affinity, Outcome, Summary};
 
@@ -112,7 +113,7 @@ pub struct Exchange {
 enum Phase {
     Discovering(Box<Search>),
     Reading(Opening),
-    /// The body of what should be the app's own request is being read.
+    /// What should be the app's own request is being looked into.
     Peeking,
     Admitting,
     Routing,
@@ -223,6 +224,7 @@ impl Exchange {
             (Phase::Reading(_), Event::RequestChunk(chunk)) => self.on_request_chunk(chunk),
             (Phase::Reading(_), Event::RequestEnd) => self.on_request_end(),
             (Phase::Peeking, Event::RequestChunk(chunk)) => self.on_peeked(Some(chunk)),
+            (Phase::Peeking, Event::Consulted(answers)) => self.on_stray_task(&answers),
             (Phase::Peeking, Event::RequestEnd) => self.on_peeked(None),
             (Phase::Reading(_) | Phase::Peeking, Event::TimedOut) => {
                 Err(Refusal::new(Reason::RequestTimeout, "the body took too long to arrive"))
@@ -234,7 +236,7 @@ impl Exchange {
             (Phase::Routing, Event::Consulted(answers)) => self.on_routes(answers),
             (Phase::Listing(_), Event::Consulted(answers)) => self.on_tasks_listed(answers),
             (Phase::Listing(_), Event::Fetched(responses)) => self.on_tasks_fetched(responses),
-            (Phase::Routing | Phase::Listing(_), Event::LedgerFailed) => Err(ledger_unavailable()),
+            (Phase::Peeking | Phase::Routing | Phase::Listing(_), Event::LedgerFailed) => Err(ledger_unavailable()),
 
             (Phase::Forwarding, Event::Unreachable) => self.on_unreachable(),
             (Phase::Forwarding, Event::ResponseHead { status, headers }) => self.on_response_head(status, headers),

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use agentwicket_core::config::Auth;
-use agentwicket_core::{Caller, Identity, MOUNT_HEADER, Outcome, Reason, Replica, RequestHead};
+use agentwicket_core::{Caller, Identity, MOUNT_HEADER, Outcome, Reason, Replica, RequestHead, Triage};
 use agentwicket_runtime::{Authenticator, Decider, Native, Runtime, Settings, SettingsError, Store};
 use parking_lot::Mutex;
 use serde_json::json;
@@ -95,11 +95,16 @@ impl Guard {
         if !mount.is_empty() || headers.has(MOUNT_HEADER) {
             headers.push(MOUNT_HEADER, mount.as_bytes());
         }
-        if self.engine.bypasses(&RequestHead { method, target, headers: &headers.lines() }) {
+        let triage = self.engine.triage(&RequestHead { method, target, headers: &headers.lines() });
+        if triage == Triage::App {
             return Ok(None);
         }
         let running = self.running.get(|| Ok(Running { worker: worker()?, runtime: OnceCell::new() }))?;
-        Ok(Some(Passage::new(self.clone(), running, bell, method.into(), target.into(), headers)))
+        let mut passage = Passage::new(self.clone(), running, bell, method.into(), target.into(), headers);
+        if triage == Triage::Stray {
+            passage.identify(Identity::Anonymous);
+        }
+        Ok(Some(passage))
     }
 
     /// Replaces a resource's replicas.

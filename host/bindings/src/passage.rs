@@ -87,6 +87,11 @@ impl Passage {
         self.ticket
     }
 
+    /// Before the first poll, whether the caller matters. It does not for a request that is at no endpoint.
+    pub fn needs_caller(&self) -> bool {
+        matches!(self.state, State::New { identity: None, .. })
+    }
+
     /// Names the caller, in place of the request's credentials. It counts only before the first poll.
     pub fn identify(&mut self, caller: Identity) {
         if let State::New { identity, .. } = &mut self.state {

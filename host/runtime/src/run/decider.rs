@@ -4,7 +4,9 @@ use std::borrow::Cow;
 use std::fmt::Debug;
 use std::sync::Arc;
 
-use agentwicket_core::{Engine, Event, Exchange, Prepared, Replica, RequestHead, Start, Step, Summary, Topology};
+use agentwicket_core::{
+    Engine, Event, Exchange, Prepared, Replica, RequestHead, Start, Step, Summary, Topology, Triage,
+};
 use parking_lot::RwLock;
 
 /// An [`Engine`] and its [`Topology`].
@@ -71,9 +73,9 @@ impl Native {
         self.topology.write().forget(id);
     }
 
-    /// As [`Engine::bypasses`].
-    pub fn bypasses(&self, head: &RequestHead<'_>) -> bool {
-        self.engine.bypasses(&self.topology.read(), head)
+    /// As [`Engine::triage`].
+    pub fn triage(&self, head: &RequestHead<'_>) -> Triage {
+        self.engine.triage(&self.topology.read(), head)
     }
 }
 
