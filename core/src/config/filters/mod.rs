@@ -80,9 +80,29 @@ fn lower_file(mut document: Value, left_out: &mut Vec<String>) -> Result<Option<
         let none = "there is no a2a filter in this; expected envoy.filters.http.a2a, or `filter: a2a`";
         return section.map_or(Ok(None), |key| Err(Place::ROOT.key(key).error(none)));
     };
+    // A misspelt `auth` must not pass for one of the sections that are left out.
+    for key in document.as_object().into_iter().flat_map(Map::keys) {
+        if let Some(meant) = keys_of::<Config>().iter().chain(keys_of::<Resource>()).find(|own| is_slip_for(key, own)) {
+            return Err(Place::ROOT.key(key).error(format_args!("unknown field; did you mean `{meant}`?")));
+        }
+    }
     fill_in(&mut resource, &block);
     site.insert("resources".into(), json!([resource]));
     Ok(Some(site.into()))
+}
+
+/// Whether `given` is `meant` in other letter case, or with one letter added, lost, changed or swapped.
+fn is_slip_for(given: &str, meant: &str) -> bool {
+    let same = |(one, other): &(u8, u8)| one.eq_ignore_ascii_case(other);
+    let start = given.bytes().zip(meant.bytes()).take_while(same).count();
+    let end = given.bytes().skip(start).rev().zip(meant.bytes().skip(start).rev()).take_while(same).count();
+    let [given_part, meant_part] =
+        [given, meant].map(|key| key.as_bytes().get(start..key.len() - end).unwrap_or_default());
+    match (given_part, meant_part) {
+        ([first, second], [meant_first, meant_second]) => (first, second) == (meant_second, meant_first),
+        ([] | [_], [] | [_]) => given != meant,
+        _ => false,
+    }
 }
 
 /// What the user wrote in native settings wins over the block, key by key. Were a mapping replaced whole, naming a
