@@ -7,24 +7,11 @@ use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
 use agentwicket_core::{Bytes, Caller, Decision, Event, HeaderEdit, Identity, Outcome, RequestHead, Step};
-use agentwicket_runtime::Call;
+use agentwicket_runtime::{Call, HOP_BY_HOP};
 
 use crate::guard::Running;
 use crate::{Doorbell, Error, Guard, HeaderLines, Role};
 
-/// What a proxy's own connections decide (RFC 9110 section 7.6.1). Headers that `Connection` names stay, so that a
-/// client cannot take away one that was judged.
-const HOP_BY_HOP: [&str; 9] = [
-    "connection",
-    "keep-alive",
-    "proxy-authenticate",
-    "proxy-authorization",
-    "proxy-connection",
-    "te",
-    "trailer",
-    "transfer-encoding",
-    "upgrade",
-];
 const REFRAMED: [&str; 3] = ["host", "content-length", "expect"];
 
 type Work = Pin<Box<dyn Future<Output = Result<(Call, Step), Error>> + Send>>;
@@ -274,6 +261,7 @@ fn state_lengths(step: &mut Step) {
     }
 }
 
+/// Headers that `Connection` names stay, so that a client cannot take away one that was judged.
 fn remove_hop_by_hop(step: &mut Step) {
     let remove_first = |edits: &mut Vec<HeaderEdit>, more: &[&'static str]| {
         let removals = HOP_BY_HOP.iter().chain(more).map(|&name| HeaderEdit { name: name.into(), value: None });

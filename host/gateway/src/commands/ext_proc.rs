@@ -4,10 +4,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::flags::Flags;
-use crate::gateway::Blueprint;
+use super::serve::serve;
 use crate::listener::Front;
-use crate::reload::Source;
-use crate::shutdown;
 
 const DEFAULT_LISTEN: &str = "127.0.0.1:50051";
 
@@ -25,13 +23,5 @@ pub struct Arguments {
 }
 
 pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
-    let stop = shutdown::signal()?;
-    let mut blueprint = Blueprint::new(arguments.flags.apply(arguments.config.as_deref())?)?;
-    blueprint.front = Front::Envoy(Arc::default());
-    blueprint.source = arguments.config.map(|file| Source { file, flags: arguments.flags });
-    blueprint.describe().for_each(|line| tracing::info!("{line}"));
-    let server = blueprint.bind().await?;
-    println!("listening on {}", server.url());
-    server.run(stop).await;
-    Ok(())
+    serve(arguments.config, arguments.flags, |blueprint| blueprint.front = Front::Envoy(Arc::default())).await
 }

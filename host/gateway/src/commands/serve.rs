@@ -20,10 +20,15 @@ pub struct Arguments {
 }
 
 pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
+    serve(arguments.config, arguments.flags, |blueprint| blueprint.component = arguments.engine).await
+}
+
+/// Runs a gateway, as `adjust` has changed it, until it is told to stop.
+pub async fn serve(config: Option<PathBuf>, flags: Flags, adjust: impl FnOnce(&mut Blueprint)) -> anyhow::Result<()> {
     let stop = shutdown::signal()?;
-    let mut blueprint = Blueprint::new(arguments.flags.apply(arguments.config.as_deref())?)?;
-    blueprint.component = arguments.engine;
-    blueprint.source = arguments.config.map(|file| Source { file, flags: arguments.flags });
+    let mut blueprint = Blueprint::new(flags.apply(config.as_deref())?)?;
+    adjust(&mut blueprint);
+    blueprint.source = config.map(|file| Source { file, flags });
     blueprint.describe().for_each(|line| tracing::info!("{line}"));
     let server = blueprint.bind().await?;
     println!("listening on {}", server.url());

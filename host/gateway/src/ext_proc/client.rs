@@ -43,6 +43,8 @@ pub struct Client {
     addresses: Arc<Addresses>,
     metadata: Metadata,
     way_back: WayBack,
+    /// Whether the request has gone to a second replica, over a connection of our own.
+    sent_directly: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -80,6 +82,7 @@ impl Client {
             outbox,
             addresses,
             metadata: Metadata::default(),
+            sent_directly: false,
             way_back: WayBack::Head,
         })
     }
@@ -200,6 +203,7 @@ impl Downstream for Client {
             if self.source() == Some(Source::Envoy) || self.inbox.is_closed() {
                 return unreachable();
             }
+            self.sent_directly = true;
             let body = self.whole_body();
             return fleet.send(&replica, self.original.request(forward, body));
         }
@@ -236,6 +240,10 @@ impl Downstream for Client {
         // A stream may last for hours, and needs nothing of its request.
         (self.head, self.original, self.kept) = Default::default();
         head.headers_mut().remove(CONTENT_LENGTH);
+        // Envoy cannot add a body to the empty response that it holds, and must not pass that off as this one.
+        if self.sent_directly && self.inbox.held.lock().as_ref().is_some_and(|held| !held.has_body) {
+            return self.outcome(Err(Gone));
+        }
         let released = self.release(&head).await;
         self.outcome(released.map(|has_body| if has_body { WayBack::Stream } else { WayBack::Done }))
     }

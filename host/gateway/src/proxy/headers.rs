@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use agentwicket_core::{Header, HeaderEdit};
+use agentwicket_runtime::HOP_BY_HOP;
 use hyper::header::{self, HeaderMap, HeaderName, HeaderValue};
 use smallvec::SmallVec;
 
@@ -26,20 +27,9 @@ pub fn apply(headers: &mut HeaderMap, edits: Vec<HeaderEdit>) {
     }
 }
 
-/// RFC 9110 section 7.6.1. It runs before the engine sees a head, so that `Connection` cannot take away a header
+/// It runs before the engine sees a head, so that `Connection` cannot take away a header
 /// that was judged or set.
 pub fn remove_hop_by_hop(headers: &mut HeaderMap) {
-    const HOP_BY_HOP: [&str; 9] = [
-        "connection",
-        "keep-alive",
-        "proxy-authenticate",
-        "proxy-authorization",
-        "proxy-connection",
-        "te",
-        "trailer",
-        "transfer-encoding",
-        "upgrade",
-    ];
     let values = headers.get_all(header::CONNECTION).iter().filter_map(|value| value.to_str().ok());
     let named: SmallVec<[&str; 2]> = values.flat_map(|value| value.split(',')).map(str::trim).collect();
     let is_hop = |name: &str| {

@@ -19,6 +19,19 @@ pub use store::{Import, Record, Scan, Store, StoreError, journal, shelf};
 
 use crate::{Settings, SettingsError};
 
+/// The headers that a proxy's own connections decide (RFC 9110 section 7.6.1).
+pub const HOP_BY_HOP: [&str; 9] = [
+    "connection",
+    "keep-alive",
+    "proxy-authenticate",
+    "proxy-authorization",
+    "proxy-connection",
+    "te",
+    "trailer",
+    "transfer-encoding",
+    "upgrade",
+];
+
 const DEFAULT_MAX_MEMORY_BYTES: usize = 1 << 30;
 
 /// An engine with its ledger, its credential checks and its limits.
