@@ -16,7 +16,8 @@ export function middleware<Request extends IncomingMessage>(options: Options<Req
       const { server } = request.socket as { server?: Server };
       if (!server?.emit("request", own, ownResponse)) ownResponse.destroy();
     };
-    guardHttp(guard, { request, raw: request, response, target: mount + request.url, mount, app }, next);
+    const [target, hasSwappedPrototypes] = [mount + request.url, "app" in request];
+    guardHttp(guard, { request, raw: request, response, target, mount, app, hasSwappedPrototypes }, next);
   }
   return Object.assign(agentwicket, { counters: guard.counters });
 }

@@ -24,6 +24,7 @@ export interface Incoming<Request> {
   mount: string;
   /** Takes a request to the whole app. */
   app: RequestListener;
+  hasSwappedPrototypes?: boolean;
 }
 
 /** `next` is called only for a request that may reach the app, and so never with an error. */
@@ -34,6 +35,7 @@ export function guardHttp<Request>(guard: Guard<Request>, incoming: Incoming<Req
     next();
     return;
   }
+  if (incoming.hasSwappedPrototypes) for (const object of [raw, response]) makeDictionary(object);
   admit(guard, passage, incoming)
     .then((isForApp) => (isForApp ? next() : raw.resume()))
     .catch((error) => {
@@ -99,4 +101,15 @@ function editHeaders(request: IncomingMessage, edits: readonly Native.HeaderEdit
       rawHeaders.push(name, value);
     }
   }
+}
+
+const SCRATCH = [Symbol(), Symbol()];
+
+/**
+ * Express swaps the prototypes of a request and its response, after which V8 copies their whole shape for each property
+ * that is added. Deleting one that is not the last makes them hash tables, where adding is cheap.
+ */
+function makeDictionary(object: object): void {
+  for (const key of SCRATCH) Reflect.set(object, key, 0);
+  for (const key of SCRATCH) Reflect.deleteProperty(object, key);
 }
