@@ -15,6 +15,9 @@ use super::tracker::Tracker;
 use super::utf8::Utf8;
 
 const BOM: &[u8] = "\u{feff}".as_bytes();
+/// How far a plain string is followed in line: far enough for a key or an ID, and for the text of a short message.
+const NAME: usize = 64;
+const SENTENCES: usize = 384;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Limits {
@@ -291,7 +294,7 @@ impl Scanner {
             pos = key + if stops == 0 { field.spelling.len } else { stops.trailing_zeros() as usize + 2 };
             let Some(start) = after_quote(chunk, pos) else { return (pos, Next::Value) };
             let end = match without_lowest(without_lowest(stops)) {
-                0 => string::short(simd, chunk, start),
+                0 => string::short(simd, chunk, start, SENTENCES),
                 rest => Some(key + rest.trailing_zeros() as usize).filter(|&end| chunk.get(end) == Some(&b'"')),
             };
             match end {
@@ -355,7 +358,7 @@ impl Scanner {
         quote: usize,
     ) -> Result<usize, Pause> {
         let start = quote + 1;
-        let Some(end) = string::short(simd, chunk, start).filter(|_| !METERED) else {
+        let Some(end) = string::short(simd, chunk, start, NAME).filter(|_| !METERED) else {
             self.token_start = self.offset + quote;
             return self.rest_of_key(simd, nodes, chunk, start, Escape::None);
         };
@@ -399,7 +402,7 @@ impl Scanner {
     ) -> Result<usize, Pause> {
         self.begin_value(nodes, Kind::String, quote)?;
         let start = quote + 1;
-        let Some(end) = string::short(simd, chunk, start).filter(|_| !METERED) else {
+        let Some(end) = string::short(simd, chunk, start, NAME).filter(|_| !METERED) else {
             self.token_start = self.offset + quote;
             return self.rest_of_string(simd, chunk, start, Escape::None);
         };

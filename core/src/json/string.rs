@@ -21,11 +21,11 @@ pub(super) enum StringEnd {
     Invalid(usize, Problem),
 }
 
-/// The position of the closing quote, if plain ASCII leads to one within 64 bytes. Keys and IDs end here.
+/// The position of the closing quote, if plain ASCII leads to one within `reach` bytes.
 #[inline(always)]
-pub(super) fn short<S: Simd>(simd: S, chunk: &[u8], from: usize) -> Option<usize> {
+pub(super) fn short<S: Simd>(simd: S, chunk: &[u8], from: usize, reach: usize) -> Option<usize> {
     let mut pos = from;
-    for _ in 0..64 / S::u8s::LEN {
+    for _ in 0..reach / S::u8s::LEN {
         let found = stops_in_vector(simd, chunk, pos, Stops::UNCHECKED_UTF8)?;
         if found != 0 {
             pos += found.trailing_zeros() as usize;
