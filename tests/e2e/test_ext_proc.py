@@ -364,7 +364,7 @@ def test_stopping_ends_a_stream_between_events(start_envoy, backend, http):
     assert envoy.processor.process.wait(PATIENCE_SECONDS) == 0
 
 
-def test_reply_that_cannot_follow_an_empty_404_leaves_the_404_and_teaches_the_route(start_envoy, start_backend, http):
+def test_reply_that_cannot_follow_an_empty_404_is_a_502_and_teaches_the_route(start_envoy, start_backend, http):
     backends = start_backend(), start_backend()
 
     def answer(exchange):
@@ -376,6 +376,6 @@ def test_reply_that_cannot_follow_an_empty_404_leaves_the_404_and_teaches_the_ro
     for backend in backends:
         backend.on_call = answer
     url, call = start_envoy(*backends).url, wire.call("GetTask", id="t1")
-    assert http.post(url, content=call).status_code == 404
+    assert http.post(url, content=call).status_code == 502
     assert [len(backend.calls) for backend in backends] == [1, 1]
     assert wire.fetched_task_id(http.post(url, content=call)) == "t1"

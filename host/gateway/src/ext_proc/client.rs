@@ -242,7 +242,8 @@ impl Downstream for Client {
         head.headers_mut().remove(CONTENT_LENGTH);
         // Envoy cannot add a body to the empty response that it holds, and must not pass that off as this one.
         if self.sent_directly && self.inbox.held.lock().as_ref().is_some_and(|held| !held.has_body) {
-            return self.outcome(Err(Gone));
+            head = Response::new(());
+            *head.status_mut() = hyper::StatusCode::BAD_GATEWAY;
         }
         let released = self.release(&head).await;
         self.outcome(released.map(|has_body| if has_body { WayBack::Stream } else { WayBack::Done }))
