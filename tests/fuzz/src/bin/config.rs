@@ -31,7 +31,9 @@ libfuzzer_sys::fuzz_target!(|file: &[u8]| {
         }
     }
 
+    // A wrong file may be wrong in another way with CRLF, since YAML counts each CR against a key's 1,024 characters.
     if let (Ok(settings), Ok(text)) = (loaded, str::from_utf8(file))
+        && settings.config().is_ok()
         && !text.contains(['\r', '\u{feff}', '\0'])
     {
         let from_windows = load(["\u{feff}", &text.replace('\n', "\r\n")].concat().as_bytes());
