@@ -104,7 +104,7 @@ impl Shelf {
     pub fn reach(&self) -> Reach<'_> {
         match &self.0 {
             Backend::Memory(_) => Reach::Process,
-            Backend::Sqlite(sqlite) => Reach::File(&sqlite.path),
+            Backend::Sqlite(sqlite) => Reach::File(sqlite.path()),
             Backend::Valkey(_) => Reach::Fleet,
         }
     }

@@ -6,6 +6,7 @@
 mod file;
 mod index;
 pub(super) mod journal;
+mod link;
 mod operations;
 pub(super) mod shelf;
 mod table;
