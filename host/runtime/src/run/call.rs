@@ -63,7 +63,7 @@ impl Call {
 
     /// The namespace and the JSON text of the call's metadata.
     pub fn metadata(&self) -> Option<(&str, &str)> {
-        self.conversation.metadata()
+        self.exchange()?.metadata()
     }
 
     pub(super) async fn settle(&mut self, mut step: Step, mut now_ms: u64) -> Step {

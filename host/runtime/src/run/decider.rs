@@ -34,11 +34,6 @@ pub trait Conversation: Debug + Send {
         self.summary().map(Cow::Owned)
     }
 
-    /// As [`Exchange::metadata`], for an engine that can run as Envoy's processor.
-    fn metadata(&self) -> Option<(&str, &str)> {
-        None
-    }
-
     /// The exchange itself, if it is in this program.
     fn exchange(&self) -> Option<&Exchange> {
         None
@@ -114,9 +109,5 @@ impl Conversation for NativeConversation {
 
     fn borrowed_summary(&self) -> Summary<Cow<'_, str>> {
         self.exchange.borrowed_summary()
-    }
-
-    fn metadata(&self) -> Option<(&str, &str)> {
-        self.exchange.metadata()
     }
 }
