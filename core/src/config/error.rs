@@ -98,6 +98,6 @@ impl Place {
 }
 
 /// Deserializes the part of a config that lies at `place`.
-pub(super) fn read<T: DeserializeOwned>(place: &Place, value: serde_json::Value) -> Result<T, ConfigError> {
-    T::deserialize(Document(&value)).map_err(|error| ConfigError { path: [&*place.0, &error.path].concat(), ..error })
+pub(super) fn read<T: DeserializeOwned>(place: &Place, value: &serde_json::Value) -> Result<T, ConfigError> {
+    T::deserialize(Document(value)).map_err(|error| ConfigError { path: [&*place.0, &error.path].concat(), ..error })
 }

@@ -99,7 +99,7 @@ impl Config {
     ///
     /// If a field is unknown or has the wrong type.
     pub fn from_value(document: serde_json::Value) -> Result<Self, ConfigError> {
-        error::read(&Place::ROOT, Self::lower(document)?.document)
+        error::read(&Place::ROOT, &Self::lower(document)?.document)
     }
 
     /// Turns the Envoy or Praxis filter blocks in a document into native settings. [`from_value`](Self::from_value)

@@ -88,7 +88,7 @@ fn is_untyped(config: &Value) -> bool {
 }
 
 fn settings(place: &Place, config: &Value, namespace: &str) -> Result<Value, ConfigError> {
-    let filter = read::<Option<Filter>>(place, config.clone())?.unwrap_or_default();
+    let filter = read::<Option<Filter>>(place, config)?.unwrap_or_default();
     let other_traffic =
         choose(&place.key("traffic_mode"), &filter.traffic_mode, [("PASS_THROUGH", "forward"), ("REJECT", "refuse")])?;
     let storage: [(_, &[&str]); 4] = [

@@ -84,7 +84,7 @@ pub(super) fn lower(place: &Place, value: &Value, left_out: &mut Vec<String>) ->
     let passed_over = ENTRY_KEYS.into_iter().filter(|&key| entry.remove(key).is_some() && key != "name");
     left_out.extend(passed_over.map(|key| place.key(key).error("").field()));
     entry.retain(|_, value| !value.is_null());
-    Some(read(place, entry.into()).and_then(|filter| settings(place, filter)))
+    Some(read(place, &entry.into()).and_then(|filter| settings(place, filter)))
 }
 
 fn settings(place: &Place, filter: Filter) -> Result<Value, ConfigError> {

@@ -192,7 +192,7 @@ impl Publication {
         if !fields.contains_key("kind") {
             return Err([ConfigError::new(&["kind"], "give a2a_agent or mcp_upstream")].into());
         }
-        let mut read: Self = error::read(&Place::ROOT, fields.into()).map_err(|error| Vec::from([error]))?;
+        let mut read: Self = error::read(&Place::ROOT, &fields.into()).map_err(|error| Vec::from([error]))?;
         read.discovery_host = read.discovery_host.as_deref().map(host_key);
         read.upstream_bearer_token.take_if(|token| token.expose().is_empty());
         let faults = read.faults(&Place::ROOT);
